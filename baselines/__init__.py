@@ -1,0 +1,1 @@
+"""One module per baseline. Installed as `poimark_baselines`."""

@@ -1,0 +1,65 @@
+"""Matrix factorisation with the pairwise BPR loss (Rendle et al., UAI 2009).
+
+    s(u, i) = p_u · q_i
+    L = mean softplus(s(u, j) − s(u, i)) + l2 / 2 · mean(‖p_u‖² + ‖q_i‖² + ‖q_j‖²)
+
+An epoch takes each visited pair (u, i) once, with a fresh uniform j that u has not visited.
+
+Departures from the paper: Adam on mini-batches instead of SGD on single triples. The paper has no settings
+for this data, so the `paper` preset is the one common to the baselines of the S²DCRec paper.
+"""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context
+from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss, rows_of, xavier_table
+from bench.kit.training import TrainingSettings
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+class BprmfSettings(TrainingSettings):
+    width: PositiveInt = 64
+    l2: NonNegativeFloat = 1e-3
+    learning_rate: PositiveFloat = 3e-3
+    epochs: PositiveInt = 500
+    validate_every: PositiveInt = 5
+    patience: PositiveInt = 10
+
+    paper: ClassVar = {"width": 64, "l2": 1e-4, "learning_rate": 1e-3}
+
+    @classmethod
+    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [32, 64, 128, 256]),
+            "l2": trial.suggest_float("l2", 1e-6, 1e-1, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 3e-4, 3e-2, log=True),
+        }
+
+
+class _Factors(nn.Module):
+    def __init__(self, train: Checkins, width: int) -> None:
+        super().__init__()
+        self.table = xavier_table(train.n_users, train.n_pois, width=width)
+
+    def forward(self) -> Tensor:
+        return self.table
+
+
+class Bprmf(PairwiseModel):
+    settings: BprmfSettings
+    network: _Factors
+    tasks = ("topk", "ctr", "next")
+    cost = 10
+    published: ClassVar = {"nyc": {"auc": 0.6821, "f1": 0.6143}}
+
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        return _Factors(train, self.settings.width)
+
+    def loss(self, batch: Tensor) -> Tensor:
+        table = self.network.table
+        return bpr_loss(rows_of(table, batch)) + self.settings.l2 * batch_l2(table, batch)

@@ -1,0 +1,20 @@
+"""The user's own visit counts, with ties broken by training popularity.
+
+s(u, i) = u's visits to i up to the cut-off + i's share of the training check-ins. In `topk` and `ctr`
+every candidate is new to the user, so only the second term is left.
+"""
+
+import numpy as np
+
+from bench.kit import Checkins, Context, Model, Queries
+
+
+class Frequency(Model):
+    tasks = ("next", "topk", "ctr")
+    cost = 1
+
+    def fit(self, train: Checkins, context: Context) -> None:
+        self._share = train.popularity / len(train)
+
+    def score(self, queries: Queries) -> np.ndarray:
+        return queries.sum_by_poi(queries.history()) + self._share

@@ -1,0 +1,75 @@
+"""Linear propagation on the user–POI graph (He et al., SIGIR 2020).
+
+    E⁽ˡ⁺¹⁾ = D^(−1/2) A D^(−1/2) E⁽ˡ⁾        Z = mean of E⁽⁰⁾ … E⁽ᴸ⁾        s(u, i) = z_u · z_i
+
+The loss is BPR, plus an L2 term on the batch's rows of E⁽⁰⁾. With no layers it is `bprmf`.
+
+Departures from the paper: none.
+"""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context
+from bench.kit.graphs import LightPropagation
+from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss, rows_of, xavier_table
+from bench.kit.training import TrainingSettings
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+
+class LightGcnSettings(TrainingSettings):
+    width: PositiveInt = 64
+    layers: NonNegativeInt = 3
+    l2: NonNegativeFloat = 1e-4
+    learning_rate: PositiveFloat = 5e-3
+    epochs: PositiveInt = 500
+    validate_every: PositiveInt = 5
+    patience: PositiveInt = 10
+
+    paper: ClassVar = {
+        "width": 64,
+        "layers": 3,
+        "l2": 1e-4,
+        "learning_rate": 1e-3,
+        "batch_size": 2048,
+        "epochs": 1000,
+    }
+
+    @classmethod
+    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [32, 64, 128, 256]),
+            "layers": trial.suggest_int("layers", 1, 4),
+            "l2": trial.suggest_float("l2", 1e-6, 1e-2, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+        }
+
+
+class _Network(nn.Module):
+    def __init__(self, train: Checkins, settings: LightGcnSettings) -> None:
+        super().__init__()
+        self.table = xavier_table(train.n_users, train.n_pois, width=settings.width)
+        self.propagate = LightPropagation(train.visited, settings.layers)
+
+    def forward(self) -> Tensor:
+        return self.propagate(self.table) / (self.propagate.layers + 1)
+
+
+class LightGcn(PairwiseModel):
+    settings: LightGcnSettings
+    network: _Network
+    tasks = ("topk", "ctr", "next")
+    cost = 15
+    published: ClassVar = {"nyc": {"auc": 0.6990, "f1": 0.6320, "hr@10": 0.420}}
+
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        return _Network(train, self.settings)
+
+    def loss(self, batch: Tensor) -> Tensor:
+        return bpr_loss(rows_of(self.network(), batch)) + self.settings.l2 * batch_l2(
+            self.network.table, batch
+        )

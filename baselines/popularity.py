@@ -1,0 +1,20 @@
+"""The most visited places, for everyone.
+
+s(u, i) = the number of distinct users who visited i in training.
+"""
+
+import numpy as np
+
+from bench.kit import Checkins, Context, Model, Queries
+
+
+class Popularity(Model):
+    tasks = ("topk", "ctr", "next")
+    cost = 1
+    personalised = False
+
+    def fit(self, train: Checkins, context: Context) -> None:
+        self._visitors = np.bincount(train.visited.indices, minlength=train.n_pois).astype(np.float32)
+
+    def score(self, queries: Queries) -> np.ndarray:
+        return np.tile(self._visitors, (len(queries), 1))

@@ -1,0 +1,1 @@
+"""Files and built-in datasets, read into one immutable check-in log."""

@@ -1,0 +1,49 @@
+"""The built-in datasets: what they are and where they come from."""
+
+from dataclasses import dataclass
+
+from bench.data.download import Archive
+
+
+@dataclass(frozen=True)
+class Official:
+    """A public dataset."""
+
+    summary: str
+    file_name: str
+    archive: Archive
+    rows: int
+    identity: str | None
+    """`Log.identity` of the official rows. Where that is not known, their number has to do."""
+
+
+_TSMC2014 = Archive(
+    urls=(
+        "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
+        "https://huggingface.co/datasets/Davidham3/FourSquare_NYC_TKY/resolve/"
+        "96cd1044291c207b5056b6e01012df6a96b7b5fd/dataset_tsmc2014.zip",
+    ),
+    sha256="cbe3fdab373d24b09b5fc53509c8958c77ff72b6c1a68589ce337d4f9a80235b",
+    members=("dataset_tsmc2014/dataset_TSMC2014_NYC.txt", "dataset_tsmc2014/dataset_TSMC2014_TKY.txt"),
+)
+
+OFFICIAL = {
+    "nyc": Official(
+        "Foursquare check-ins in New York, 2012–13 (Yang et al., IEEE TSMC 2015)",
+        "dataset_TSMC2014_NYC.txt",
+        _TSMC2014,
+        rows=227_428,
+        identity="658864c97833646a",
+    ),
+    "tky": Official(
+        "Foursquare check-ins in Tokyo, 2012–13 (Yang et al., IEEE TSMC 2015)",
+        "dataset_TSMC2014_TKY.txt",
+        _TSMC2014,
+        rows=573_703,
+        identity=None,
+    ),
+}
+
+SUMMARIES = {name: source.summary for name, source in OFFICIAL.items()} | {
+    "demo": "A simulated city that needs no download"
+}

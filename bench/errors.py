@@ -1,0 +1,24 @@
+"""Errors that are shown to the user as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad usage or bad input. The message names the offending value and the remedy."""
+
+
+class UnavailableDataError(InputError):
+    """A built-in dataset is neither on disk nor to be downloaded."""
+
+
+class ModelError(Exception):
+    """A model broke its contract, for instance with a NaN loss or scores of the wrong shape."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest valid one."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices) or '(none)'}.")

@@ -1,0 +1,109 @@
+"""Fitting a model on a problem, and grading its answers."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from bench.cache import cache_dir
+from bench.errors import ModelError
+from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
+from bench.evaluate.scoring import rank_targets, score_pairs
+from bench.kit import Context, Model
+from bench.protocol.cases import Cases, Problem
+
+_VALIDATION_SAMPLE = 4096
+
+
+@dataclass(frozen=True)
+class Grade:
+    """A model's answers to one task's test queries, and what they are worth."""
+
+    answers: np.ndarray
+    """Ranks, or pair scores for `ctr`."""
+    metrics: dict[str, float]
+    validation: dict[str, float]
+    seconds: float
+    threshold: float | None = None
+
+
+@dataclass
+class Harness:
+    model: Model
+    problem: Problem
+    device: str = "cpu"
+    progress: Callable[[float, str], None] = lambda share, text: None
+    validation_seconds: float = field(default=0.0, init=False)
+
+    def clock(self) -> float:
+        if self.device != "cpu":
+            torch.cuda.synchronize(self.device)
+        return time.perf_counter()
+
+    def fit(self, seed: int) -> Context:
+        """Fit on the training rows. Validation queries come with a log that ends before the test period."""
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002 - for models whose libraries use the global generator
+        torch.manual_seed(seed)
+        sample = self.problem.selection.sample(_VALIDATION_SAMPLE)
+
+        def validate() -> float:
+            start = self.clock()
+            try:
+                metrics = self._rank(sample)[1]
+            except ModelError as error:
+                raise ModelError(f"after epoch {len(context.epoch_spans)}, {error}") from error
+            self.validation_seconds += self.clock() - start
+            return metrics[PRIMARY[self.problem.task]]
+
+        context = Context(
+            task=self.problem.task,
+            rng=np.random.default_rng(seed),
+            validate=validate,
+            cache_dir=cache_dir(),
+            device=self.device,
+            target_time=self.problem.split.protocol.target_time,
+            progress=self.progress,
+            clock=self.clock,
+        )
+        self.model.fit(self.problem.train, context)
+        return context
+
+    def measure(self, cases: Cases) -> dict[str, float]:
+        """The ranking metrics on validation queries."""
+        return self._rank(cases, "validating")[1]
+
+    def grade(self) -> dict[str, Grade]:
+        """The fitted model's grade for each task that the problem includes."""
+        validation = self.measure(self.problem.validation)
+        start = self.clock()
+        ranks, metrics = self._rank(self.problem.test, "scoring")
+        grades = {self.problem.task: Grade(ranks, metrics, validation, self.clock() - start)}
+        if self.problem.task == "topk":
+            grades["ctr"] = self._grade_pairs()
+        return grades
+
+    def _rank(self, cases: Cases, stage: str = "") -> tuple[np.ndarray, dict[str, float]]:
+        def report(share: float) -> None:
+            if stage:
+                self.progress(1, f"{stage} {share:.0%}")
+
+        ranks = rank_targets(self.model, cases, report)
+        return ranks, ranking_metrics(self.problem.task, ranks, cases.query)
+
+    def _grade_pairs(self) -> Grade:
+        validation, test = self.problem.validation, self.problem.test
+        assert validation.pairs is not None
+        assert test.pairs is not None
+        earlier = score_pairs(self.model, validation.queries, validation.pairs)
+        threshold = best_threshold(earlier)
+        start = self.clock()
+        scores = score_pairs(self.model, test.queries, test.pairs)
+        seconds = self.clock() - start
+        metrics = ctr_metrics(scores, test.pairs.query, threshold)
+        return Grade(
+            scores, metrics, ctr_metrics(earlier, validation.pairs.query, threshold), seconds, threshold
+        )

@@ -1,0 +1,97 @@
+"""Asking a model for scores, a batch at a time, and turning them into ranks."""
+
+from collections.abc import Callable, Iterator
+
+import numba
+import numpy as np
+import torch
+
+from bench.errors import ModelError
+from bench.evaluate.metrics import MISS
+from bench.kit import Model, Queries, Scores
+from bench.protocol.cases import Cases
+from bench.protocol.negatives import Pairs
+
+_SCORES_PER_BATCH = 1 << 21
+_MIN_BATCH = 32
+
+
+def rank_targets(
+    model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None
+) -> np.ndarray:
+    """Each target's rank in the whole catalogue, less the masked POIs."""
+    ranks = np.full(len(cases.poi), MISS, np.int32)
+    for batch, targets in _batches(cases.queries, cases.query):
+        progress(batch.start / len(cases.queries))
+        scores = score_matrix(model, cases.queries[batch])
+        query, poi = cases.query[targets] - batch.start, cases.poi[targets]
+        if cases.masked is None:
+            starts, masked = np.zeros(len(scores) + 1, np.int64), np.zeros(0, np.int64)
+        else:
+            rows = cases.masked[batch]
+            starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+        _rank(scores, query, poi, starts, masked, ranks[targets])
+    return ranks
+
+
+def score_pairs(model: Model, queries: Queries, pairs: Pairs) -> np.ndarray:
+    """A score for each entry of `pairs.poi`; NaN where it has no POI."""
+    scores = np.full(pairs.poi.shape, np.nan)
+    for batch, chosen in _batches(queries, pairs.query):
+        pair, column = np.nonzero(pairs.poi[chosen] >= 0)
+        if len(pair):
+            query, poi = pairs.query[chosen][pair] - batch.start, pairs.poi[chosen][pair, column]
+            with torch.no_grad():
+                answer = model.score_pairs(queries[batch], query, poi)
+            # A stored threshold has to be finite.
+            scores[chosen][pair, column] = np.nan_to_num(_checked(answer, poi.shape))
+    return scores
+
+
+@torch.no_grad()
+def score_matrix(model: Model, queries: Queries) -> np.ndarray:
+    return _checked(model.score(queries), (len(queries), queries.log.n_pois))
+
+
+def _batches(queries: Queries, query: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """Slices of the queries, each with its slice of the ascending `query`."""
+    size = max(_SCORES_PER_BATCH // queries.log.n_pois, _MIN_BATCH)
+    for start in range(0, len(queries), size):
+        yield slice(start, start + size), slice(*np.searchsorted(query, [start, start + size]))
+
+
+def _checked(answer: Scores, shape: tuple[int, ...]) -> np.ndarray:
+    if isinstance(answer, torch.Tensor):
+        answer = answer.detach().to("cpu", torch.promote_types(answer.dtype, torch.float32)).numpy()
+    scores = np.asarray(answer)
+    if scores.shape != shape:
+        raise ModelError(f"its scores have the shape {scores.shape}, where {shape} was asked for.")
+    scores = np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
+    if np.isnan(scores.max()):
+        raise ModelError("some of its scores are NaN.")
+    return scores
+
+
+@numba.njit(cache=True)
+def _rank(
+    scores: np.ndarray,
+    query: np.ndarray,
+    poi: np.ndarray,
+    starts: np.ndarray,
+    masked: np.ndarray,
+    ranks: np.ndarray,
+) -> None:
+    """Equal scores go to the lower POI number, which is the one pseudo-random order for all models."""
+    for target in range(len(poi)):
+        row, wanted = scores[query[target]], poi[target]
+        if wanted == len(row):
+            continue
+        score, ahead = row[wanted], 0
+        earlier, later = row[:wanted], row[wanted:]
+        for other in range(len(earlier)):
+            ahead += earlier[other] >= score
+        for other in range(len(later)):
+            ahead += later[other] > score
+        for other in masked[starts[query[target]] : starts[query[target] + 1]]:
+            ahead -= row[other] >= score if other < wanted else row[other] > score
+        ranks[target] = ahead + 1

@@ -1,0 +1,12 @@
+"""All that a model may import.
+
+The interface is here. The submodules add the training loop, samplers, graphs, geography and text vectors;
+those that need torch are left for the model to import.
+"""
+
+from bench.kit.checkins import Catalogue, Checkins
+from bench.kit.context import Context
+from bench.kit.model import Model, Scores, Settings
+from bench.kit.queries import Queries
+
+__all__ = ["Catalogue", "Checkins", "Context", "Model", "Queries", "Scores", "Settings"]

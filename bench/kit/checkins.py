@@ -1,0 +1,177 @@
+"""The check-ins that a model sees: read-only, in event order, and numbered from training rows alone."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bench.kit.ragged import Ragged
+
+DAY_SECONDS = 86_400
+TRAJECTORY_GAP_SECONDS = DAY_SECONDS
+
+
+def _freeze_arrays(holder: object) -> None:
+    for value in vars(holder).values():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """The POIs that can be recommended, as the training rows describe them.
+
+    They stand in a pseudo-random order, by a hash of their ids. Equal scores go to the lower number.
+    """
+
+    lat: np.ndarray
+    lon: np.ndarray
+    """Median position in degrees, or NaN."""
+    category: np.ndarray
+    """Most frequent category; `len(category_names)` if it has none."""
+    category_names: tuple[str, ...]
+    """Several names may be joined by `|`, and two categories may have the same name."""
+
+    def __post_init__(self) -> None:
+        _freeze_arrays(self)
+
+    def __len__(self) -> int:
+        return len(self.category)
+
+    @cached_property
+    def category_tags(self) -> Ragged:
+        """For each category, and last for "none", its distinct single names by number, as listed."""
+        numbers: dict[str, int] = {}
+        lists = []
+        for joined in (*self.category_names, ""):
+            names = dict.fromkeys(name.strip().casefold() for name in joined.split("|") if name.strip())
+            lists.append([numbers.setdefault(name, len(numbers)) for name in names])
+        values = np.array([tag for tags in lists for tag in tags], np.int64)
+        return Ragged.from_lengths(np.array([len(tags) for tags in lists]), values)
+
+    @property
+    def n_tags(self) -> int:
+        return int(self.category_tags.values.max(initial=-1)) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Checkins:
+    """A row is a check-in. Order is by row number, never by time, since equal times occur."""
+
+    user: np.ndarray
+    """Below `n_users` for users seen in training. Others follow, in order of appearance."""
+    poi: np.ndarray
+    """Position in the catalogue; `n_pois` for any POI outside it."""
+    category: np.ndarray
+    """The row's own; `n_categories` if it has none, or one not seen in training."""
+    time: np.ndarray
+    """Unix seconds."""
+    local_time: np.ndarray
+    """The same, plus the offset of the local clock."""
+    lat: np.ndarray
+    lon: np.ndarray
+    """The row's own position in degrees, or NaN."""
+    catalogue: Catalogue
+    n_users: int
+    friends: np.ndarray
+    """(pairs, 2) training users, each pair once. Friendships carry no date."""
+    openers_are_targets: bool
+    """Whether the protocol asks for the first check-in of a trajectory."""
+
+    def __post_init__(self) -> None:
+        _freeze_arrays(self)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def n_pois(self) -> int:
+        return len(self.catalogue)
+
+    @property
+    def n_categories(self) -> int:
+        return len(self.catalogue.category_names)
+
+    def head(self, rows: int) -> "Checkins":
+        """The first rows, copied, so that nothing leads from them to the later ones."""
+        columns = ("user", "poi", "category", "time", "local_time", "lat", "lon")
+        return replace(self, **{name: getattr(self, name)[:rows].copy() for name in columns})
+
+    @cached_property
+    def hour(self) -> np.ndarray:
+        """Local hour, 0 to 23."""
+        return self.local_time % DAY_SECONDS // 3600
+
+    @cached_property
+    def weekday(self) -> np.ndarray:
+        """Local weekday; Monday is 0."""
+        return (self.local_time // DAY_SECONDS + 3) % 7
+
+    @cached_property
+    def timelines(self) -> Ragged:
+        """Each user's rows, in order."""
+        return Ragged.from_groups(self.user, self.n_users)
+
+    @cached_property
+    def timeline_position(self) -> np.ndarray:
+        """Where each row stands in `timelines.values`."""
+        position = np.empty(len(self), np.int64)
+        position[self.timelines.values] = np.arange(len(self))
+        return position
+
+    @cached_property
+    def previous(self) -> np.ndarray:
+        """The same user's previous row, or -1."""
+        return previous_rows(self.user)
+
+    @cached_property
+    def opens_trajectory(self) -> np.ndarray:
+        """Whether the row is its user's first, or follows a gap of over 24 hours."""
+        return trajectory_openers(self.previous, self.time)
+
+    @cached_property
+    def visit_counts(self) -> sparse.csr_array:
+        """(n_users, n_pois) check-ins of training users at catalogue POIs."""
+        known = (self.poi < self.n_pois) & (self.user < self.n_users)
+        pairs = (self.user[known], self.poi[known])
+        return sparse.csr_array((np.ones(known.sum(), np.float32), pairs), shape=(self.n_users, self.n_pois))
+
+    @cached_property
+    def visited(self) -> sparse.csr_array:
+        """`visit_counts`, with 1 for any number of visits."""
+        return self.visit_counts.sign()
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Check-ins at each catalogue POI."""
+        return np.bincount(self.poi, minlength=self.n_pois + 1)[:-1]
+
+    def transitions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows before and after each step of one user between catalogue POIs."""
+        known = self.poi < self.n_pois
+        after = np.flatnonzero((self.previous >= 0) & known & known[self.previous])
+        return self.previous[after], after
+
+
+def previous_rows(user: np.ndarray) -> np.ndarray:
+    """For each row, the last earlier one with the same user, or -1."""
+    order = np.argsort(user, kind="stable")
+    previous = np.full(len(user), -1)
+    previous[order[1:]] = np.where(user[order[1:]] == user[order[:-1]], order[:-1], -1)
+    return previous
+
+
+def trajectory_openers(previous: np.ndarray, time: np.ndarray) -> np.ndarray:
+    return (previous < 0) | (time - time[previous] > TRAJECTORY_GAP_SECONDS)
+
+
+def most_frequent(group: np.ndarray, value: np.ndarray, n_groups: int, missing: int) -> np.ndarray:
+    """Each group's commonest value, the smallest among equals; `missing` for an empty group."""
+    span = int(value.max(initial=0)) + 1
+    pairs, counts = np.unique(group.astype(np.int64) * span + value, return_counts=True)
+    pairs = pairs[np.argsort(-counts, kind="stable")]
+    groups, best = np.unique(pairs // span, return_index=True)
+    modes = np.full(n_groups, missing)
+    modes[groups] = pairs[best] % span
+    return modes

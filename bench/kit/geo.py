@@ -1,0 +1,42 @@
+"""Distances and grids on the globe."""
+
+import numpy as np
+
+EARTH_RADIUS_KM = 6371.0
+_KM_PER_DEGREE = 111.2
+
+
+def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """(..., 3) points on the unit sphere. Straight lines between them order as distances do."""
+    lat, lon = np.radians(lat), np.radians(lon)
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
+
+
+def distance_km(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lon: np.ndarray) -> np.ndarray:
+    """Great-circle distance."""
+    chord = np.linalg.norm(unit_vectors(lat, lon) - unit_vectors(other_lat, other_lon), axis=-1)
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
+
+
+class Grid:
+    """Numbers the squares of one size that hold any of the given points."""
+
+    def __init__(self, lat: np.ndarray, lon: np.ndarray, side_km: float) -> None:
+        self._side_km = side_km
+        squares = self._squares(lat, lon)
+        self._occupied = np.unique(squares[~np.isnan(squares)])
+
+    def __len__(self) -> int:
+        return len(self._occupied)
+
+    def cell(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+        """Each point's square; `len(self)` for a point in none of them, or without a position."""
+        squares = self._squares(lat, lon)
+        cell = np.searchsorted(self._occupied, squares)
+        return np.where(np.append(self._occupied, np.nan)[cell] == squares, cell, len(self))
+
+    def _squares(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+        row = np.floor(_KM_PER_DEGREE * lat / self._side_km)
+        central_lat = (row + 0.5) * self._side_km / _KM_PER_DEGREE
+        column = np.floor(_KM_PER_DEGREE * lon * np.cos(np.radians(central_lat)) / self._side_km)
+        return row * 2.0**26 + column

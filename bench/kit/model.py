@@ -1,0 +1,78 @@
+"""The one interface that every model has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from bench.kit.checkins import Checkins
+from bench.kit.context import Context
+from bench.kit.queries import Queries
+
+if TYPE_CHECKING:
+    from optuna import Trial
+    from torch import Tensor
+
+Scores: TypeAlias = "np.ndarray | Tensor"
+
+
+class Settings(BaseModel):
+    """A model's typed, frozen settings. Their defaults are the `default` preset."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    paper: ClassVar[Mapping[str, Any]] = {}
+    """Where the `paper` preset differs from the defaults."""
+
+    @classmethod
+    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+        """The search space: draw the settings that are worth tuning."""
+        return {}
+
+
+class Model(ABC):
+    """Scores every catalogue POI for a query. Masking, ties and metrics are the harness's business.
+
+    A subclass names its settings by annotating `settings`. The registry reads `tasks`, `cost` and the
+    docstring's first line without importing the file, so write them as literals.
+    """
+
+    settings: Settings
+
+    tasks: ClassVar[tuple[str, ...]] = ("next", "topk", "ctr")
+    """The tasks that `--all` enters it in, its main one first. It can be asked to run on any."""
+    cost: ClassVar[float] = 60
+    """Rough seconds for one job on NYC with two cores. It orders the jobs and feeds the time left."""
+    personalised: ClassVar[bool] = True
+    """False for a model that gives everyone the same answer."""
+    published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
+    """Figures from papers, by dataset and metric, shown beside ours under the `published` protocol."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def fit(self, train: Checkins, context: Context) -> None:
+        """Learn from the training rows."""
+
+    @abstractmethod
+    def score(self, queries: Queries) -> Scores:
+        """(queries, n_pois) scores, higher being better. A row may not depend on the other queries."""
+
+    def score_pairs(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> Scores:
+        """The score of `poi[i]` for `queries[query[i]]`. Override it if that is cheaper than `score`."""
+        return self.score(queries)[query, poi]
+
+    def note(self) -> str:
+        """How the model, with these settings, departs from its paper. Its table row says this."""
+        return ""
+
+    def cannot_run(self, train: Checkins) -> str:
+        """Why the model has to be skipped on this data, if it has to."""
+        return ""
+
+    def count_parameters(self) -> int:
+        """The number of learned values."""
+        return 0

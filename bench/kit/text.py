@@ -1,0 +1,54 @@
+"""Vectors for short texts, from a frozen language model. They are computed once and cached."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bench.cache import atomic_write
+from bench.errors import ModelError
+
+_BATCH = 64
+
+
+def text_vectors(texts: Sequence[str], encoder: str, cache_dir: Path) -> np.ndarray:
+    """(texts, width) means of the last hidden states. `encoder` is a Hugging Face name or a folder."""
+    # A folder's files can change under the same name.
+    files = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(encoder).glob("*"))]
+    name = hashlib.sha256(json.dumps([encoder, files, list(texts)]).encode()).hexdigest()[:24]
+    path = cache_dir / "text-vectors" / f"{name}.npy"
+    if not path.exists():
+        # Loading draws random numbers, and a run must be the same with and without the cache.
+        with torch.random.fork_rng(devices=[]):
+            vectors = _encode(list(texts), encoder)
+        with atomic_write(path) as file:
+            np.save(file, vectors)
+    return np.load(path)
+
+
+@torch.no_grad()
+def _encode(texts: list[str], encoder: str) -> np.ndarray:
+    try:
+        import transformers
+    except ImportError as error:
+        raise ModelError(
+            f"text vectors from {encoder} need the text extra. In poimark's folder, run: pip install '.[text]'"
+        ) from error
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+        network = transformers.AutoModel.from_pretrained(encoder, use_safetensors=True).eval()
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"the language model {encoder} could not be loaded: {str(error).splitlines()[0]}"
+        ) from error
+    vectors = []
+    for start in range(0, len(texts), _BATCH):
+        tokens = tokenizer(texts[start : start + _BATCH], padding=True, truncation=True, return_tensors="pt")
+        present = tokens["attention_mask"][..., None]
+        vectors.append((network(**tokens).last_hidden_state * present).sum(dim=1) / present.sum(dim=1))
+    return torch.cat(vectors).float().numpy()

@@ -1,0 +1,129 @@
+"""Each task's queries and targets, for validation and for test."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from bench.data.datasets import Dataset
+from bench.errors import InputError
+from bench.kit.checkins import Checkins
+from bench.kit.queries import Queries, training_queries
+from bench.protocol.negatives import Pairs, draw_pairs
+from bench.protocol.options import Protocol
+from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION, Step
+from bench.protocol.split import Split, make_split
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Queries with their targets. A model is given `queries` and nothing else of this."""
+
+    queries: Queries
+    query: np.ndarray
+    """For each target, its query. Ascending."""
+    poi: np.ndarray
+    """For each target, its POI; `n_pois` if it is outside the catalogue, which is a miss for every model."""
+    masked: sparse.csr_array | None = None
+    """(queries, n_pois) POIs that are left out of the ranking."""
+    pairs: Pairs | None = None
+    """For `ctr`."""
+    steps: list[Step] = field(default_factory=list)
+    """From the part's check-ins to these targets."""
+
+    def sample(self, size: int) -> "Cases":
+        """At most `size` queries, spread evenly."""
+        if len(self.queries) <= size:
+            return self
+        chosen = np.arange(size) * len(self.queries) // size
+        kept = np.isin(self.query, chosen)
+        masked = None if self.masked is None else self.masked[chosen]
+        return Cases(self.queries[chosen], np.searchsorted(chosen, self.query[kept]), self.poi[kept], masked)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that one job needs."""
+
+    task: str
+    """`next`, or `topk`, which includes `ctr`."""
+    split: Split
+    train: Checkins
+    validation: Cases
+    test: Cases
+    selection: Cases
+    """What epochs and settings are chosen on. It is `validation`, except for `next` under `published`, where
+    it has every position of the validation period: last check-ins alone are too noisy."""
+
+
+def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:
+    split = make_split(dataset, protocol, task)
+    train = split.through(TRAIN)
+    parts = []
+    for part in (VALIDATION, TEST):
+        if task == "next":
+            cases = next_cases(split, train, part)
+        else:
+            cases = new_place_cases(split, train, part)
+        if not (cases.poi < train.n_pois).any():
+            wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
+            other = "topk" if task == "next" else "next"
+            raise InputError(
+                f"The {PART_NAMES[part]} split of '{dataset.name}' is empty for the task {task}: no row in it is "
+                f"{wanted} at a catalogue POI. Use more data, a lower --min-poi-checkins, or --task {other}."
+            )
+        parts.append(cases)
+    validation, test = parts
+    selection = validation
+    if task == "next" and not protocol.is_strict:
+        selection = next_cases(split, train, VALIDATION, every_position=True)
+    return Problem(task, split, train, validation, test, selection)
+
+
+@dataclass
+class _Targets:
+    rows: np.ndarray
+    steps: list[Step] = field(default_factory=list)
+
+    def drop(self, name: str, unwanted: np.ndarray) -> None:
+        self.rows = self.rows[~unwanted]
+        self.steps.append(Step(name, int(unwanted.sum()), len(self.rows)))
+
+
+def next_cases(split: Split, train: Checkins, part: int, every_position: bool = False) -> Cases:
+    """Under `published`, these are STHGCN's sample rules."""
+    log, targets = split.through(part), _Targets(split.rows(part))
+    if split.protocol.is_strict:
+        targets.drop("users' first check-ins", log.previous[targets.rows] < 0)
+    else:
+        targets.drop("trajectories' first check-ins", log.opens_trajectory[targets.rows])
+        if not every_position:
+            continued = split.log.previous[~split.log.opens_trajectory]
+            targets.drop("all but trajectories' last check-ins", np.isin(targets.rows, continued))
+        learnt, answers = training_queries(train)
+        seen = np.isin(log.user[targets.rows], learnt.user) & np.isin(log.poi[targets.rows], answers)
+        targets.drop("users or POIs in no training sample", ~seen)
+    queries = Queries.before(log, targets.rows, split.protocol.target_time)
+    return Cases(queries, np.arange(len(queries)), log.poi[targets.rows], steps=targets.steps)
+
+
+def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
+    """One query for each user who goes somewhere new, answered from the training rows alone."""
+    log, targets = split.log, _Targets(split.rows(part))
+    first_visits = np.unique(log.user * (int(split.place.max()) + 1) + split.place, return_index=True)[1]
+    targets.drop("returns to a place", ~np.isin(targets.rows, first_visits))
+    if not split.protocol.is_strict:
+        unseen = (log.user[targets.rows] >= log.n_users) | (log.poi[targets.rows] == log.n_pois)
+        targets.drop("users or POIs not seen in training", unseen)
+    rows = targets.rows[np.lexsort((log.poi[targets.rows], log.user[targets.rows]))]
+    users, query = np.unique(log.user[rows], return_inverse=True)
+    before, by_the_end = (_visited(log, split.starts[edge])[users] for edge in (part, part + 1))
+    pairs = draw_pairs(log.catalogue, users, query, log.poi[rows], by_the_end)
+    return Cases(Queries.after(train, users), query, log.poi[rows], before, pairs, targets.steps)
+
+
+def _visited(log: Checkins, end: int) -> sparse.csr_array:
+    """(all users, n_pois) who has been where before row `end`."""
+    rows = np.flatnonzero(log.poi[:end] < log.n_pois)
+    shape = (log.user.max() + 1, log.n_pois)
+    return sparse.csr_array((np.ones(len(rows), bool), (log.user[rows], log.poi[rows])), shape=shape)

@@ -1,0 +1,76 @@
+"""The frozen negatives of `ctr`. Draws are hashes of user and POI, so no seed or library changes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bench.data.hashing import mix
+from bench.kit.checkins import Catalogue
+from bench.kit.geo import unit_vectors
+from bench.kit.ragged import Ragged
+
+NEGATIVE_KINDS = ("uniform", "nearby", "same_category")
+_NEARBY_POIS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    query: np.ndarray
+    poi: np.ndarray
+    """(pairs, 4): the place visited, then a negative of each kind, or -1 where there is none."""
+
+
+def draw_pairs(
+    catalogue: Catalogue, users: np.ndarray, query: np.ndarray, poi: np.ndarray, visited: sparse.csr_array
+) -> Pairs:
+    """Pair each target in the catalogue with places that are not in its query's row of `visited`."""
+    usable = (poi < len(catalogue)) & (np.diff(visited.indptr)[query] < len(catalogue))
+    query, poi = query[usable], poi[usable]
+    everywhere = Ragged.from_groups(np.zeros(len(catalogue), np.int64), 1), np.zeros_like(poi)
+    pools = (everywhere, _nearby(catalogue, poi), _same_category(catalogue, poi))
+    negatives = [
+        _draw(lists, pool, mix(users[query], poi, kind), query, visited)
+        for kind, (lists, pool) in enumerate(pools)
+    ]
+    return Pairs(query, np.column_stack([poi, *negatives]))
+
+
+def _draw(
+    lists: Ragged, pool: np.ndarray, draws: np.ndarray, query: np.ndarray, visited: sparse.csr_array
+) -> np.ndarray:
+    """For each pair, one unvisited POI of its ascending list, uniformly."""
+    chosen = np.full(len(query), -1)
+    for pair, (asker, number, draw) in enumerate(zip(query, pool, draws.tolist(), strict=True)):
+        options = lists.values[lists.offsets[number] : lists.offsets[number + 1]]
+        seen = visited.indices[visited.indptr[asker] : visited.indptr[asker + 1]]
+        position = np.searchsorted(options, seen)
+        taken = position[position < np.searchsorted(options, seen, side="right")]
+        if len(taken) < len(options):
+            # Stepping over the taken places costs a user's history, not the catalogue.
+            free = draw % (len(options) - len(taken))
+            chosen[pair] = options[free + np.searchsorted(taken - np.arange(len(taken)), free, side="right")]
+    return chosen
+
+
+def _nearby(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
+    from scipy.spatial import KDTree  # Slow to import, and not needed when all results are stored.
+
+    targets, pool = np.unique(poi, return_inverse=True)
+    points = unit_vectors(catalogue.lat, catalogue.lon)
+    placed = np.flatnonzero(~np.isnan(catalogue.lat))
+    asked = np.isin(targets, placed)
+    count = min(_NEARBY_POIS + 1, len(placed))
+    nearest = np.full((len(targets), count), -1)
+    if asked.any():
+        found = KDTree(points[placed]).query(points[targets[asked]], k=np.arange(1, count + 1))[1]
+        nearest[asked] = np.sort(placed[found], axis=1)
+    return Ragged.from_padded(nearest), pool
+
+
+def _same_category(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
+    """The POIs that have the target's first-listed category."""
+    tags = catalogue.category_tags.take(catalogue.category)
+    by_tag = Ragged.from_groups(tags.values, catalogue.n_tags + 1)
+    first_tag = np.where(tags.lengths > 0, np.append(tags.values, 0)[tags.offsets[:-1]], catalogue.n_tags)
+    return Ragged(by_tag.offsets, tags.owner[by_tag.values]), first_tag[poi]

@@ -1,0 +1,112 @@
+"""A dataset, cut by a protocol and numbered from its training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bench.data.datasets import Dataset
+from bench.data.hashing import hash_ids
+from bench.data.log import Log
+from bench.errors import InputError
+from bench.kit.checkins import Catalogue, Checkins, most_frequent
+from bench.protocol import pipelines
+from bench.protocol.options import Protocol
+from bench.protocol.pipelines import PART_NAMES, TRAIN, Selection, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    protocol: Protocol
+    pipeline: str
+    log: Checkins
+    starts: tuple[int, ...]
+    """The first row of training, validation and test, then the number of rows."""
+    place: np.ndarray
+    """A number for each row's POI that also tells apart those outside the catalogue."""
+    steps: list[Step]
+
+    def rows(self, part: int) -> np.ndarray:
+        return np.arange(self.starts[part], self.starts[part + 1])
+
+    def through(self, part: int) -> Checkins:
+        """The log up to the end of a part."""
+        return self.log.head(self.starts[part + 1])
+
+
+def select_rows(dataset: Dataset, protocol: Protocol, task: str) -> tuple[str, Selection]:
+    """The pipeline that applies, in words, and what it keeps."""
+    if protocol.is_strict:
+        return "80/10/10 by time", pipelines.by_time(dataset.log, 8, 9)
+    if task != "next":
+        return "70/10/20 by time", pipelines.by_time(dataset.log, 7, 8)
+    if dataset.name == "nyc":
+        return "GETNext's pipeline", pipelines.pipeline_g(dataset.log)
+    return "STHGCN's pipeline", pipelines.pipeline_s(dataset.log)
+
+
+def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
+    pipeline, selection = select_rows(dataset, protocol, task)
+    sizes = np.bincount(selection.part, minlength=len(PART_NAMES))
+    if not sizes.all():
+        raise InputError(
+            f"'{dataset.name}' is too small to split: the {PART_NAMES[sizes.argmin()]} part of its "
+            f"{len(selection.rows):,} check-ins would be empty. It needs more check-ins, at more distinct times."
+        )
+    starts = (0, *np.cumsum(sizes).tolist())
+    log = _number(dataset.log, selection.rows, sizes[TRAIN], protocol)
+    if log.n_pois < 2:
+        raise InputError(
+            f"'{dataset.name}' is too small to split: fewer than two POIs have {protocol.min_poi_checkins} "
+            "training check-ins, so there is nothing to rank. Lower --min-poi-checkins, or use more data."
+        )
+    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps)
+
+
+def _number(log: Log, rows: np.ndarray, n_train: int, protocol: Protocol) -> Checkins:
+    """No later row changes a number given here, so none can change a fitted model."""
+    training = rows[:n_train]
+    n_users = len(np.unique(log.user[training]))
+    user_number = _positions(pd.unique(log.user[rows]), len(log.user_ids))
+
+    listed = np.flatnonzero(np.bincount(log.poi[training]) >= protocol.min_poi_checkins)
+    listed = listed[np.argsort(hash_ids(log.poi_ids[poi] for poi in listed))]
+    poi = _positions(listed, len(log.poi_ids))[log.poi[rows]]
+
+    categories = np.setdiff1d(log.category[training], [-1])
+    # The spare last entry is where -1, for no category, points.
+    category = _positions(categories, len(log.category_ids) + 1)[log.category[rows]]
+    names = tuple(log.category_names[number] for number in categories)
+
+    friends = user_number[log.friends]
+    lat, lon = log.lat[rows], log.lon[rows]
+    described = np.flatnonzero(poi[:n_train] < len(listed))
+    return Checkins(
+        user=user_number[log.user[rows]],
+        poi=poi,
+        category=category,
+        time=log.time[rows],
+        local_time=log.time[rows] + log.offset[rows],
+        lat=lat,
+        lon=lon,
+        catalogue=_describe(poi[described], lat[described], lon[described], category[described], names),
+        n_users=n_users,
+        friends=friends[(friends < n_users).all(axis=1)],
+        openers_are_targets=protocol.is_strict,
+    )
+
+
+def _positions(chosen: np.ndarray, total: int) -> np.ndarray:
+    """For each of `total` numbers, its position in `chosen`; `len(chosen)` if it is not there."""
+    positions = np.full(total, len(chosen))
+    positions[chosen] = np.arange(len(chosen))
+    return positions
+
+
+def _describe(
+    poi: np.ndarray, lat: np.ndarray, lon: np.ndarray, category: np.ndarray, names: tuple[str, ...]
+) -> Catalogue:
+    median = pd.DataFrame({"lat": lat, "lon": lon}).groupby(poi).median()
+    known = category < len(names)
+    usual = most_frequent(poi[known], category[known], len(median), missing=len(names))
+    return Catalogue(median["lat"].to_numpy(), median["lon"].to_numpy(), usual, names)

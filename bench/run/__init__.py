@@ -1,0 +1,1 @@
+"""Jobs, their processes, and the store of their results."""

@@ -1,0 +1,1 @@
+"""The models that poimark is built around. Installed as `poimark_models`."""

@@ -1,0 +1,1 @@
+"""HGL. `model.py` describes it."""

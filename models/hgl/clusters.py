@@ -1,0 +1,64 @@
+"""The global level: density clusters of regions, joined by the cosine of their categories (section 3.1.3)."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.cluster import DBSCAN
+from sklearn.preprocessing import StandardScaler, normalize
+
+from bench.kit.checkins import DAY_SECONDS
+from bench.kit.graphs import incidence, normalise_rows
+from bench.kit.ragged import Ragged
+
+from .regions import Regions
+from .settings import HglSettings
+
+# DBSCAN holds every point's neighbours at once, so its memory grows with the square of their number.
+_MAX_FITTED_REGIONS = 100_000
+
+
+class Clusters:
+    """Fitted on the training regions. Any region, noise included, belongs to its nearest core point's cluster."""
+
+    def __init__(self, regions: Regions, category_vectors: np.ndarray, settings: HglSettings) -> None:
+        self._weights = np.array([1, 1, settings.time_weight])
+        fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
+        self._scaler = StandardScaler().fit(_features(regions, fitted))
+        points = self._points(regions, fitted)
+        density = DBSCAN(settings.eps, min_samples=settings.min_samples).fit(points)
+        cores = density.core_sample_indices_
+        # Where no spot is dense enough, all regions form one cluster.
+        self._cores = KDTree(points[cores] if len(cores) else points[:1])
+        self._core_cluster = density.labels_[cores] if len(cores) else np.zeros(1, np.int64)
+        self.neighbours = self._join(regions, category_vectors, settings)
+        """(clusters, at most `cluster_neighbours`), most similar first; -1 pads."""
+
+    def __len__(self) -> int:
+        return int(self._core_cluster.max()) + 1
+
+    def assign(self, regions: Regions, chosen: np.ndarray) -> np.ndarray:
+        return self._core_cluster[self._cores.query(self._points(regions, chosen))[1]]
+
+    def _points(self, regions: Regions, chosen: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self._scaler.transform(_features(regions, chosen))) * self._weights
+
+    def _join(self, regions: Regions, category_vectors: np.ndarray, settings: HglSettings) -> np.ndarray:
+        """Eq. 1, on mean category vectors that are centred, since raw BERT vectors are all alike."""
+        members = regions.members(regions.whole)
+        categories = Ragged(members.offsets, regions.log.category[members.values])
+        children = Ragged.from_groups(self.assign(regions, regions.whole), len(self))
+        shares = normalise_rows(incidence(children, len(members))) @ normalise_rows(
+            incidence(categories, len(category_vectors))
+        )
+        vectors = shares @ category_vectors
+        unit = normalize(vectors - vectors.mean(axis=0))
+        cosine = unit @ unit.T
+        np.fill_diagonal(cosine, -np.inf)
+        nearest = np.argsort(-cosine, axis=1, kind="stable")[:, : settings.cluster_neighbours]
+        return np.where(np.take_along_axis(cosine, nearest, axis=1) > settings.min_cosine, nearest, -1)
+
+
+def _features(regions: Regions, chosen: np.ndarray) -> np.ndarray:
+    """Centroid, and the time of day at which the region began."""
+    return np.column_stack(
+        [regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS]
+    )

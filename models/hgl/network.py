@@ -1,0 +1,107 @@
+"""HGL's upward, within-level and downward propagation (Eq. 2–6)."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.kit.attention import attend
+from bench.kit.graphs import Lists, SparseMatrix, incidence
+from bench.kit.pairwise import rows_of
+from bench.kit.ragged import Ragged
+
+from .features import POI_FIELD
+from .hierarchy import Subgraph
+from .settings import HglSettings
+
+
+class Attention(nn.Module):
+    """σ(mean over heads of Σ_x softmax_x(W_Q q · W_K x / √d) W_V x), with heads of full width."""
+
+    def __init__(self, settings: HglSettings, value_per_head: bool = False) -> None:
+        super().__init__()
+        self.query = _matrices(settings.heads, settings.width)
+        self.key = _matrices(settings.heads, settings.width)
+        self.value = _matrices(
+            settings.heads if value_per_head else 1, settings.width, settings.identity_start
+        )
+        self.activation = nn.ReLU() if settings.relu_after_attention else nn.Identity()
+
+    def forward(self, asking: Tensor, lists: Lists, table: Tensor) -> Tensor:
+        heads, width, _ = self.query.shape
+        folded = torch.einsum("hda,hdb->ahb", self.query, self.key).flatten(1) / width**0.5
+        pooled = attend((asking @ folded).unflatten(1, (heads, width)), lists, table)
+        values = self.value.expand(heads, -1, -1).transpose(1, 2).flatten(0, 1) / heads
+        return self.activation(pooled.flatten(1) @ values)
+
+
+class CheckinEncoder(nn.Module):
+    """h⁰ = Linear([e_user; e_poi; e_hour; e_weekday; e_district; e_street; W · category vector])."""
+
+    category_vectors: Tensor
+
+    def __init__(self, sizes: list[int], category_vectors: np.ndarray, settings: HglSettings) -> None:
+        super().__init__()
+        width, std = settings.width, settings.embedding_std
+        vectors = torch.tensor(category_vectors[:-1], dtype=torch.get_default_dtype())
+        self.register_buffer("category_vectors", vectors, persistent=False)
+        self.tables = nn.ParameterList(torch.randn(size, width) * std for size in sizes[:-1])
+        longest = np.linalg.norm(category_vectors, axis=1).max() or 1
+        self.text = nn.Parameter(torch.randn(vectors.shape[1], width) * std / longest)
+        self.project = nn.Linear(len(sizes) * width, width)
+        if settings.identity_start:
+            nn.init.eye_(self.project.weight[:, POI_FIELD * width : (POI_FIELD + 1) * width])
+        self._sizes = np.array(sizes)
+
+    def forward(self, features: np.ndarray) -> Tensor:
+        # Projecting each table and adding rows is the same as projecting each check-in's concatenation.
+        tables = [*self.tables, self.category_vectors @ self.text]
+        blocks = self.project.weight.chunk(len(tables), dim=1)
+        projected = torch.cat([table @ block.T for table, block in zip(tables, blocks, strict=True)])
+        rows = np.where(features < self._sizes, features + np.cumsum(self._sizes) - self._sizes, -1)
+        adding = SparseMatrix(incidence(Ragged.from_padded(rows), len(projected))).to(projected.device)
+        return adding(projected) + self.project.bias
+
+
+class Network(nn.Module):
+    def __init__(self, sizes: list[int], category_vectors: np.ndarray, settings: HglSettings) -> None:
+        super().__init__()
+        width, levels = settings.width, settings.levels
+        self.shortcuts = settings.shortcuts
+        self.checkins = CheckinEncoder(sizes, category_vectors, settings)
+        self.upward = nn.ModuleList(
+            Attention(settings, value_per_head=level == 1) for level in range(1, levels)
+        )
+        self.within = nn.ModuleList(Attention(settings) for _ in range(1, levels))
+        self.norms = nn.ModuleList(
+            nn.LayerNorm(width) if self.shortcuts else nn.Identity() for _ in range(levels)
+        )
+        self.downward = nn.Sequential(
+            nn.Dropout(settings.input_dropout),
+            nn.Linear(levels * width, 2 * width),
+            nn.ReLU(),
+            nn.Dropout(settings.dropout),
+            nn.Linear(2 * width, width),
+        )
+        self.output_dropout = nn.Dropout(settings.output_dropout)
+
+    def forward(self, subgraph: Subgraph, features: np.ndarray) -> Tensor:
+        """(queries, POIs) logits. `features` describes the subgraph's check-ins."""
+        nodes = self.checkins(features)
+        device = nodes.device
+        parts = [rows_of(nodes, torch.tensor(subgraph.last, device=device))]
+        for level, upward, within in zip(subgraph.levels, self.upward, self.within, strict=True):
+            children, neighbours = Lists(level.children).to(device), Lists(level.neighbours).to(device)
+            nodes = upward(children.pool(nodes, "mean"), children, nodes)  # Eq. 2, 3
+            own = rows_of(nodes, neighbours.rows[neighbours.offsets[:-1]])
+            parts.append(within(own, neighbours, nodes))  # Eq. 4
+        parts = [norm(part) for norm, part in zip(self.norms, parts, strict=True)]
+        state = self.downward(torch.cat(parts, dim=1))  # Eq. 5
+        if self.shortcuts:
+            state = state + sum(parts[:2])
+        return F.linear(self.output_dropout(state), self.checkins.tables[POI_FIELD])  # Eq. 6
+
+
+def _matrices(count: int, width: int, identity: bool = False) -> nn.Parameter:
+    start = nn.init.eye_ if identity else nn.init.xavier_uniform_
+    return nn.Parameter(torch.stack([start(torch.empty(width, width)) for _ in range(count)]))

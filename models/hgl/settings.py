@@ -1,0 +1,95 @@
+"""HGL's settings, presets and search space."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from bench.kit.training import TrainingSettings
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class HglSettings(TrainingSettings):
+    width: PositiveInt = 64
+    heads: PositiveInt = 2
+    text_encoder: str = ""
+    """The frozen language model for category names. Empty: learn category vectors instead."""
+
+    region_km: PositiveFloat = 3
+    region_minutes: PositiveFloat = 900
+    """The paper uses 900 for New York and 1,020 for Tokyo."""
+    own_regions: NonNegativeInt = 20
+    similar_regions: NonNegativeInt = 20
+    min_jaccard: Share = 0.01
+
+    eps: PositiveFloat = 0.05
+    min_samples: PositiveInt = 20
+    time_weight: NonNegativeFloat = 0.5
+    cluster_children: PositiveInt = 8
+    cluster_neighbours: NonNegativeInt = 8
+    min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.5
+
+    relu_after_attention: bool = False
+    shortcuts: bool = True
+    """Layer-normalise Eq. 5's inputs, and add the check-in's and the region's to its output."""
+    identity_start: bool = True
+    """Value matrices, and the POI's block of the input projection, start as the identity."""
+    embedding_std: PositiveFloat = 0.1
+    input_dropout: Share = 0.3
+    dropout: Share = 0.3
+    output_dropout: Share = 0.4
+    label_smoothing: Share = 0.1
+    weight_decay: NonNegativeFloat = 0.1
+    learning_rate: PositiveFloat = 1e-2
+    schedule: Literal["constant", "linear"] = "linear"
+    epochs: PositiveInt = 6
+    batch_size: PositiveInt = 512
+    block_size: PositiveInt = 64
+    """Batches are made of blocks of this many queries that are consecutive in time, and so share regions."""
+
+    # The paper's two ablations.
+    global_level: bool = True
+    hierarchy: bool = True
+
+    paper: ClassVar = {
+        "width": 64,
+        "text_encoder": "google-bert/bert-base-uncased",
+        "own_regions": 100,
+        "similar_regions": 100,
+        "cluster_children": 64,
+        "relu_after_attention": True,
+        "shortcuts": False,
+        "identity_start": False,
+        "embedding_std": 1,
+        "input_dropout": 0,
+        "dropout": 0.1,
+        "output_dropout": 0,
+        "label_smoothing": 0,
+        "weight_decay": 0,
+        "learning_rate": 1e-4,
+        "schedule": "constant",
+        "epochs": 20,
+        "batch_size": 64,
+        "block_size": 64,
+    }
+
+    @property
+    def levels(self) -> int:
+        """How many of check-ins, regions and clusters are used."""
+        return 1 if not self.hierarchy else 2 + self.global_level
+
+    @classmethod
+    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [64, 96, 128]),
+            "own_regions": trial.suggest_int("own_regions", 5, 100, log=True),
+            "similar_regions": trial.suggest_int("similar_regions", 1, 50, log=True),
+            "eps": trial.suggest_categorical("eps", [0.05, 0.1]),
+            "input_dropout": trial.suggest_float("input_dropout", 0, 0.6),
+            "output_dropout": trial.suggest_float("output_dropout", 0, 0.6),
+            "weight_decay": trial.suggest_float("weight_decay", 0.01, 1, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+        }

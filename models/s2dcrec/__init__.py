@@ -1,0 +1,1 @@
+"""S²DCRec. `model.py` describes it."""

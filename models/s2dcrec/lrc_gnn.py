@@ -1,0 +1,66 @@
+"""LRC-GNN, the semantic encoder (Eq. 12, 13, 19)."""
+
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from torch import Tensor, nn
+
+from bench.kit.attention import attend
+from bench.kit.graphs import Lists, SparseMatrix, normalise_rows
+from bench.kit.ragged import Ragged
+
+from .knowledge import KnowledgeGraph
+from .settings import S2dcrecSettings
+
+
+class LrcGnn(nn.Module):
+    """Relation-aware attention between POIs and attributes. Users take the mean of their POIs and friends."""
+
+    def __init__(self, graph: KnowledgeGraph, settings: S2dcrecSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.attributes_of, self.pois_of = _lists(graph.attributes), _lists(graph.attributes.T)
+        self.mean_visited = SparseMatrix(normalise_rows(graph.visited))
+        self.mean_friends = SparseMatrix(normalise_rows(graph.friends))
+        self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, settings.width)))
+        self.key = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, 2 * settings.width)))
+
+    def forward(
+        self, users: Tensor, pois: Tensor, attributes: Tensor, relations: tuple[Tensor, ...]
+    ) -> Tensor:
+        """z^g of users, then POIs. `relations` has each attribute's r and inverse r, then the friends' r."""
+        relation, inverse, friendship = relations
+        bilinear = self.query.T @ self.key  # (W_q h) · (W_k x) = h · (bilinear x)
+        user_total, poi_total = users, pois
+        for _ in range(self.settings.semantic_layers):
+            # An attribute has one relation, so its key and message are the same for all its POIs.
+            keys = torch.cat([attributes, relation], dim=1) @ bilinear.T
+            to_pois = attend(pois[:, None], self.attributes_of, keys, relation * attributes)[:, 0]
+            # Towards an attribute, r cancels in the softmax and factors out of the sum.
+            asking = attributes @ bilinear[:, : self.settings.width]
+            to_attributes = inverse * attend(asking[:, None], self.pois_of, pois)[:, 0]
+            users = self.mean_visited(pois) + friendship * self.mean_friends(users)  # Eq. 12
+            if self.settings.normalise_layers:
+                users, pois, attributes = (
+                    F.normalize(state, dim=1) for state in (users, to_pois, to_attributes)
+                )
+            else:
+                pois, attributes = to_pois / _sizes(self.attributes_of), to_attributes / _sizes(self.pois_of)
+            user_total, poi_total = user_total + users, poi_total + pois
+        return torch.cat([user_total, poi_total])  # Eq. 19
+
+    @torch.no_grad()
+    def describe_pois(self, pois: Tensor, relations: tuple[Tensor, ...]) -> Tensor:
+        """Two rounds of Eq. 2–3, whose result decides which POIs are neighbours."""
+        relation, inverse, _ = relations
+        attributes = inverse * self.pois_of.pool(pois, "mean")
+        return self.attributes_of.pool(relation * attributes, "mean")
+
+
+def _lists(matrix: sparse.sparray) -> Lists:
+    rows = sparse.csr_array(matrix)
+    return Lists(Ragged(rows.indptr, rows.indices))
+
+
+def _sizes(lists: Lists) -> Tensor:
+    return lists.offsets.diff().clamp(min=1)[:, None]

@@ -1,0 +1,88 @@
+"""Spatio-temporal and semantic channels, aligned by contrastive learning.
+
+Paper: "Spatio-Temporal and Semantic Dual-Channel Contrastive Alignment for POI Recommendation". Equation
+numbers are the paper's. All views start from one vector e for each user, POI and attribute.
+
+    z^c = LightGCN on visits                                     Eq. 6, 7, 14
+    z^s = GraphTrans on each POI's most similar POIs             Eq. 2–5, 8–11, 15
+    z^g = LRC-GNN on the knowledge graph                         Eq. 12, 13, 19
+    z_u = α z^g + (1 − α) z^c,  z_i = β z^g + (1 − β)(z^c + z^s),  s(u, i) = z_u · z_i     Eq. 25–26
+    L = γ₁ L_BPR + γ₂ L_micro(z^s, z^c) + γ₃ L_macro(z^g, z^c + z^s) + λ‖Θ‖²             Eq. 27–28
+
+Where the paper is silent or contradicts itself, both presets read it so:
+
+- A POI's attributes are its categories, its 500 m and 4 km squares, and its commonest hour and weekday.
+- Eq. 5 keeps 10 neighbours, the POI itself first, with negative cosines at zero. Searching again between
+  epochs stands in for the random walk, which `walk_steps` turns on.
+- Eq. 9's distance is the hop count among consecutive visits, 3 at most. Attention has 4 heads and a
+  residual connection, and Eq. 11 is the message function that Eq. 10 leaves open.
+- Eq. 12 adds the mean of friends. Each LRC-GNN layer is scaled to unit length, or its messages would vanish.
+- α and β of Eq. 25 are learned, and are not the loss weights of the same names. Eq. 27 is a mean.
+- Each step contrasts a uniform pool of users and one of POIs.
+
+Departures from the paper, in the `default` preset, all chosen on validation data:
+
+- The loss is L_BPR + β(α L_micro + (1 − α) L_macro), the form that the paper's Table 7 implies, with less
+  contrast and a higher temperature. The published γ learns far more slowly.
+- GraphTrans's attention output is scaled down, since it otherwise outgrows LightGCN's.
+- λ applies to embeddings only. On all weights it drives the attention matrices to zero.
+- Pools are smaller, and neighbours are searched less often.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context
+from bench.kit.pairwise import PairwiseModel
+from bench.kit.training import decay_groups
+
+from .knowledge import build_knowledge_graph
+from .network import Network
+from .settings import S2dcrecSettings
+
+
+class S2dcrec(PairwiseModel):
+    settings: S2dcrecSettings
+    network: Network
+    tasks = ("topk", "ctr", "next")
+    cost = 40
+    published: ClassVar = {"nyc": {"auc": 0.7660, "f1": 0.6825, "hr@10": 0.470}}
+
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        return Network(build_knowledge_graph(train, self.settings), self.settings)
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        network, settings = self.network, self.settings
+        penalised = [network.nodes, network.attributes, network.relations]
+        if settings.l2_on_all:
+            penalised = [weights for weights in network.parameters() if weights is not network.fusion]
+        # Adam's weight decay of 2λ is the gradient of λ‖Θ‖².
+        return torch.optim.Adam(
+            decay_groups(network, penalised, 2 * settings.l2), settings.learning_rate, fused=True
+        )
+
+    def batches(self, epoch: int) -> Sequence[Tensor]:
+        settings = self.settings
+        uses_neighbours = settings.spatio_temporal_channel and settings.graph_trans
+        if epoch == 0 or (uses_neighbours and epoch % settings.rebuild_every == 0):
+            self.network.rewire()
+        return super().batches(epoch)
+
+    def loss(self, batch: Tensor) -> Tensor:
+        sizes = (self.network.n_users, self.network.n_pois)
+        pools = (torch.randperm(size, device=batch.device)[: self.settings.pool_size] for size in sizes)
+        return self.network.loss(batch, *pools)
+
+    def note(self) -> str:
+        settings = self.settings
+        departures = {
+            "α/β loss weights": settings.objective != "gamma",
+            "scaled attention": settings.attention_scale != 1,
+            "L2 on embeddings only": not settings.l2_on_all,
+        }
+        return "; ".join(
+            ["our reading of the paper", *(text for text, applies in departures.items() if applies)]
+        )
