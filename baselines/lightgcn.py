@@ -70,6 +70,4 @@ class LightGcn(PairwiseModel):
         return _Network(train, self.settings)
 
     def loss(self, batch: Tensor) -> Tensor:
-        return bpr_loss(rows_of(self.network(), batch)) + self.settings.l2 * batch_l2(
-            self.network.table, batch
-        )
+        return bpr_loss(rows_of(self.network(), batch)) + self.settings.l2 * batch_l2(self.network.table, batch)

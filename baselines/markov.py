@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 
 
 class MarkovSettings(Settings):
-    half_life_days: PositiveFloat = 30
+    half_life_days: PositiveFloat = 45
     """Of the user's own visits."""
     transition_half_life_days: PositiveFloat = 60
     """Of steps, the user's and everyone's."""
     transition_weight: NonNegativeFloat = 1
-    global_weight: NonNegativeFloat = 0.3
-    smoothing: PositiveFloat = 1
+    global_weight: NonNegativeFloat = 0.1
+    smoothing: PositiveFloat = 2
 
     @classmethod
     def suggest(cls, trial: "Trial") -> dict[str, Any]:

@@ -39,9 +39,7 @@ class Cells:
     def numbers(self, column: str) -> pd.Series:
         """A column of numbers, with a decimal point or comma. Blank is NaN."""
         text = self.frame[column].str.replace(",", ".", regex=False)
-        self.refuse(
-            ~matches(text, r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?") & text.notna(), column, "is not a number"
-        )
+        self.refuse(~matches(text, r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?") & text.notna(), column, "is not a number")
         return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
 
     def coordinates(self) -> dict[str, pd.Series]:

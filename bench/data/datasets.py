@@ -35,9 +35,7 @@ def load_dataset(name_or_path: str | Path, data_dir: str | Path | None = None) -
     if name in OFFICIAL:
         path = _locate(name, OFFICIAL[name], folder)
         log = _read(path)
-        return Dataset(
-            name, "official" if _is_official(log, OFFICIAL[name]) else "not the official rows", log, path
-        )
+        return Dataset(name, "official" if _is_official(log, OFFICIAL[name]) else "not the official rows", log, path)
     path = _existing_path(Path(name_or_path).expanduser(), folder)
     log = _read(path)
     for name, source in OFFICIAL.items():

@@ -48,9 +48,7 @@ def simulate_city(users: int = 300, venues: int = 900, days: int = 84, seed: int
         }
     )
     friends = {"user": np.repeat(np.arange(users), _FRIENDS), "friend": city.friends.ravel()}
-    return build_log(
-        rows, pd.DataFrame({end: np.char.add("u", who.astype(str)) for end, who in friends.items()})
-    )
+    return build_log(rows, pd.DataFrame({end: np.char.add("u", who.astype(str)) for end, who in friends.items()}))
 
 
 class _City:
@@ -97,9 +95,7 @@ class _City:
         options = np.arange(kind, self.venues, _OFFICE)
         known = self.visits[who[:, None], options]
         known_to_friends = (self.visits[self.friends[who][..., None], options] > 0).sum(axis=1)
-        distance_km = np.linalg.norm(
-            self.position_km[self.location[who], None] - self.position_km[options], axis=2
-        )
+        distance_km = np.linalg.norm(self.position_km[self.location[who], None] - self.position_km[options], axis=2)
         nearness = (1 + distance_km) ** -3
         novelty = self.appeal[options] * nearness * (1 + 2 * known_to_friends) * (known == 0) + 1e-9
         explores = self.rng.random(len(who)) < 0.8 / np.sqrt(1 + known.sum(axis=1))

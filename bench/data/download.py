@@ -33,16 +33,12 @@ def download(archive: Archive, folder: Path) -> None:
         print(f"Downloading from {host}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                zipped = pooch.retrieve(
-                    url, f"sha256:{archive.sha256}", "data.zip", scratch, downloader=downloader
-                )
+                zipped = pooch.retrieve(url, f"sha256:{archive.sha256}", "data.zip", scratch, downloader=downloader)
             except ValueError:
                 failures.append(f"{host} sent a file with the wrong checksum")
             except OSError as error:
                 status = getattr(getattr(error, "response", None), "status_code", None)
-                failures.append(
-                    f"{host} answered with HTTP {status}" if status else f"the transfer from {host} failed"
-                )
+                failures.append(f"{host} answered with HTTP {status}" if status else f"the transfer from {host} failed")
             else:
                 _unpack(Path(zipped), archive.members, folder)
                 return

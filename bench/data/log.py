@@ -88,9 +88,7 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
 
 
 def _column(rows: pd.DataFrame, name: str, missing: float) -> np.ndarray:
-    values = (
-        rows[name].to_numpy(np.float64, na_value=missing) if name in rows else np.full(len(rows), missing)
-    )
+    values = rows[name].to_numpy(np.float64, na_value=missing) if name in rows else np.full(len(rows), missing)
     return values.astype(np.float64)
 
 

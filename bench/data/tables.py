@@ -84,9 +84,7 @@ def _listed_places(path: Path, visited: pd.Series) -> pd.DataFrame:
 def _read(path: Path, required: list[str]) -> Cells:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot read {path}: save it as a text table ({', '.join(SUFFIXES)}).")
-    decoded = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    decoded = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
     text = io.StringIO(str(decoded), newline=None)

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ import torch
 from bench.cache import cache_dir
 from bench.errors import ModelError
 from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
-from bench.evaluate.scoring import rank_targets, score_pairs
+from bench.evaluate.scoring import rank_targets, score_matrix, score_pairs
 from bench.kit import Context, Model
 from bench.protocol.cases import Cases, Problem
 
@@ -26,7 +27,7 @@ class Grade:
     """Ranks, or pair scores for `ctr`."""
     metrics: dict[str, float]
     validation: dict[str, float]
-    seconds: float
+    score_seconds: float
     threshold: float | None = None
 
 
@@ -36,6 +37,7 @@ class Harness:
     problem: Problem
     device: str = "cpu"
     progress: Callable[[float, str], None] = lambda share, text: None
+    retriever: Model | None = None
     validation_seconds: float = field(default=0.0, init=False)
 
     def clock(self) -> float:
@@ -45,6 +47,8 @@ class Harness:
 
     def fit(self, seed: int) -> Context:
         """Fit on the training rows. Validation queries come with a log that ends before the test period."""
+        if self.retriever is not None:
+            Harness(self.retriever, self.problem, self.device).fit(seed)
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002 - for models whose libraries use the global generator
         torch.manual_seed(seed)
@@ -66,6 +70,7 @@ class Harness:
             cache_dir=cache_dir(),
             device=self.device,
             target_time=self.problem.split.protocol.target_time,
+            retrieve=self.retriever and partial(score_matrix, self.retriever),
             progress=self.progress,
             clock=self.clock,
         )
@@ -104,6 +109,4 @@ class Harness:
         scores = score_pairs(self.model, test.queries, test.pairs)
         seconds = self.clock() - start
         metrics = ctr_metrics(scores, test.pairs.query, threshold)
-        return Grade(
-            scores, metrics, ctr_metrics(earlier, validation.pairs.query, threshold), seconds, threshold
-        )
+        return Grade(scores, metrics, ctr_metrics(earlier, validation.pairs.query, threshold), seconds, threshold)

@@ -55,9 +55,7 @@ def auc_by_group(positive: np.ndarray, negative: np.ndarray, group: np.ndarray) 
     level = np.unique(np.concatenate([positive, negative]), return_inverse=True)[1]
     keys = np.tile(group, 2) * len(level) + level
     positives, negatives = keys[: len(group)], np.sort(keys[len(group) :])
-    beaten = (
-        np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    ) / 2
+    beaten = (np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")) / 2
     in_earlier_groups = np.cumsum(sizes) - sizes
     return np.bincount(group, beaten - in_earlier_groups[group]) / sizes**2
 
@@ -68,9 +66,7 @@ def auc(positive: np.ndarray, negative: np.ndarray) -> float:
 
 def f1_at(thresholds: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """F1 when a score at or above the threshold means yes."""
-    right, wrong = (
-        len(scores) - np.searchsorted(np.sort(scores), thresholds) for scores in (positive, negative)
-    )
+    right, wrong = (len(scores) - np.searchsorted(np.sort(scores), thresholds) for scores in (positive, negative))
     return 2 * right / (right + wrong + len(positive))
 
 

@@ -16,9 +16,7 @@ _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH = 32
 
 
-def rank_targets(
-    model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None
-) -> np.ndarray:
+def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None) -> np.ndarray:
     """Each target's rank in the whole catalogue, less the masked POIs."""
     ranks = np.full(len(cases.poi), MISS, np.int32)
     for batch, targets in _batches(cases.queries, cases.query):
@@ -30,7 +28,7 @@ def rank_targets(
         else:
             rows = cases.masked[batch]
             starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-        _rank(scores, query, poi, starts, masked, ranks[targets])
+        rank_rows(scores, query, poi, starts, masked, ranks[targets])
     return ranks
 
 
@@ -73,7 +71,7 @@ def _checked(answer: Scores, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @numba.njit(cache=True)
-def _rank(
+def rank_rows(
     scores: np.ndarray,
     query: np.ndarray,
     poi: np.ndarray,

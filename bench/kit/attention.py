@@ -27,9 +27,7 @@ def attend_by_gathering(queries: Tensor, lists: Lists, keys: Tensor, values: Ten
     owner = torch.repeat_interleave(lists.offsets.diff(), output_size=len(lists.rows))
     logits = (queries[owner] * keys[lists.rows, None]).sum(dim=2)  # (entries, heads)
     blank = logits.new_zeros(queries.shape[:2])
-    top = blank.scatter_reduce(
-        0, owner[:, None].expand_as(logits), logits.detach(), "amax", include_self=False
-    )
+    top = blank.scatter_reduce(0, owner[:, None].expand_as(logits), logits.detach(), "amax", include_self=False)
     weights = (logits - top[owner]).exp()
     weights = weights / blank.index_add(0, owner, weights)[owner]
     return torch.zeros_like(queries).index_add(0, owner, weights[..., None] * values[lists.rows, None])
@@ -57,9 +55,7 @@ class _FusedAttention(torch.autograd.Function):
         by_query, by_logit, by_key = np.empty_like(queries), np.empty_like(weights), np.zeros_like(keys)
         by_value = by_key if ctx.pools_keys else np.zeros_like(values)
         _query_gradients(offsets, rows, keys, values, weights, upstream, by_logit, by_query)
-        _table_gradients(
-            offsets, rows, queries, weights, upstream, by_logit, by_key, by_value, torch.get_num_threads()
-        )
+        _table_gradients(offsets, rows, queries, weights, upstream, by_logit, by_key, by_value, torch.get_num_threads())
         value_gradient = None if ctx.pools_keys else torch.from_numpy(by_value)
         return torch.from_numpy(by_query), torch.from_numpy(by_key), value_gradient, None
 

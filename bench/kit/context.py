@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.kit.queries import Queries
+
 
 @dataclass
 class Context:
@@ -22,6 +24,8 @@ class Context:
     device: str = "cpu"
     target_time: bool = False
     """Whether queries carry their target's time."""
+    retrieve: Callable[[Queries], np.ndarray] | None = None
+    """For a re-ranker, the scores of its fitted retriever."""
     progress: Callable[[float, str], None] = lambda share, text: None
     """Takes the share of the fit that is done, and a few words on where it stands."""
     clock: Callable[[], float] = time.perf_counter

@@ -35,9 +35,7 @@ class _Rows(Lists):
     def __init__(self, matrix: sparse.sparray) -> None:
         rows = sparse.csr_array(matrix)
         super().__init__(Ragged(rows.indptr, rows.indices))
-        self.register_buffer(
-            "weights", torch.tensor(rows.data, dtype=torch.get_default_dtype()), persistent=False
-        )
+        self.register_buffer("weights", torch.tensor(rows.data, dtype=torch.get_default_dtype()), persistent=False)
 
     def forward(self, table: Tensor) -> Tensor:
         # Without a gradient to track, `embedding_bag` takes its fast path.

@@ -45,6 +45,8 @@ class Model(ABC):
     """The tasks that `--all` enters it in, its main one first. It can be asked to run on any."""
     cost: ClassVar[float] = 60
     """Rough seconds for one job on NYC with two cores. It orders the jobs and feeds the time left."""
+    in_all: ClassVar[bool] = True
+    """False for a model too slow for `--all`, which then lists it as skipped."""
     personalised: ClassVar[bool] = True
     """False for a model that gives everyone the same answer."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
@@ -67,6 +69,10 @@ class Model(ABC):
 
     def note(self) -> str:
         """How the model, with these settings, departs from its paper. Its table row says this."""
+        return ""
+
+    def retriever(self) -> str:
+        """For a re-ranker, the registered model whose scores it wants as `context.retrieve`."""
         return ""
 
     def cannot_run(self, train: Checkins) -> str:

@@ -43,9 +43,7 @@ def _encode(texts: list[str], encoder: str) -> np.ndarray:
         tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
         network = transformers.AutoModel.from_pretrained(encoder, use_safetensors=True).eval()
     except (OSError, ValueError) as error:
-        raise ModelError(
-            f"the language model {encoder} could not be loaded: {str(error).splitlines()[0]}"
-        ) from error
+        raise ModelError(f"the language model {encoder} could not be loaded: {str(error).splitlines()[0]}") from error
     vectors = []
     for start in range(0, len(texts), _BATCH):
         tokens = tokenizer(texts[start : start + _BATCH], padding=True, truncation=True, return_tensors="pt")

@@ -99,9 +99,7 @@ class NeuralModel(Model):
             optimizer.step()
             total += loss.detach()
         if not total.isfinite():
-            raise ModelError(
-                f"the loss became {total.item()} in epoch {epoch + 1}. Try a lower learning_rate."
-            )
+            raise ModelError(f"the loss became {total.item()} in epoch {epoch + 1}. Try a lower learning_rate.")
 
     def _freeze(self) -> None:
         self.network.eval()

@@ -61,10 +61,7 @@ def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:
     train = split.through(TRAIN)
     parts = []
     for part in (VALIDATION, TEST):
-        if task == "next":
-            cases = next_cases(split, train, part)
-        else:
-            cases = new_place_cases(split, train, part)
+        cases = (next_cases if task == "next" else new_place_cases)(split, train, part)
         if not (cases.poi < train.n_pois).any():
             wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
             other = "topk" if task == "next" else "next"

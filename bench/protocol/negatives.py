@@ -30,8 +30,7 @@ def draw_pairs(
     everywhere = Ragged.from_groups(np.zeros(len(catalogue), np.int64), 1), np.zeros_like(poi)
     pools = (everywhere, _nearby(catalogue, poi), _same_category(catalogue, poi))
     negatives = [
-        _draw(lists, pool, mix(users[query], poi, kind), query, visited)
-        for kind, (lists, pool) in enumerate(pools)
+        _draw(lists, pool, mix(users[query], poi, kind), query, visited) for kind, (lists, pool) in enumerate(pools)
     ]
     return Pairs(query, np.column_stack([poi, *negatives]))
 

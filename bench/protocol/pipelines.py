@@ -52,9 +52,7 @@ class Selection:
         self.rows, self.part = self.rows[~unwanted], self.part[~unwanted]
         self.steps.append(Step(name, int(unwanted.sum()), len(self.rows)))
         if not len(self.rows):
-            raise InputError(
-                f"The split is empty: no check-in is left after dropping {name}. Try --protocol strict."
-            )
+            raise InputError(f"The split is empty: no check-in is left after dropping {name}. Try --protocol strict.")
 
     def cut(self, validation_tenths: int, test_tenths: int) -> None:
         """Start validation and test at the times of two rows. Equal times go to the later side."""
@@ -84,14 +82,10 @@ def pipeline_g(log: Log) -> Selection:
     """A reconstruction of the steps behind the NYC files released with GETNext (Yang et al., SIGIR 2022)."""
     selection = Selection.everything(log)
     previous = previous_rows(log.user)
-    repeats = (
-        (previous >= 0) & (log.poi == log.poi[previous]) & (log.time - log.time[previous] <= _REPEAT_SECONDS)
-    )
+    repeats = (previous >= 0) & (log.poi == log.poi[previous]) & (log.time - log.time[previous] <= _REPEAT_SECONDS)
     selection.drop("repeats of the user's last POI within 10 minutes", repeats)
     _drop_rare(selection)
-    selection.drop(
-        "trajectories of under 3 check-ins", _group_sizes(selection.trajectories()) < _MIN_TRAJECTORY
-    )
+    selection.drop("trajectories of under 3 check-ins", _group_sizes(selection.trajectories()) < _MIN_TRAJECTORY)
     selection.cut(8, 9)
     pieces = selection.trajectories() * len(PART_NAMES) + selection.part
     selection.drop("pieces of under 3 check-ins at a cut", _group_sizes(pieces) < _MIN_TRAJECTORY)

@@ -59,6 +59,4 @@ class Clusters:
 
 def _features(regions: Regions, chosen: np.ndarray) -> np.ndarray:
     """Centroid, and the time of day at which the region began."""
-    return np.column_stack(
-        [regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS]
-    )
+    return np.column_stack([regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS])

@@ -63,9 +63,7 @@ class Hgl(NeuralModel):
         self._queries, self._targets = training_queries(train)
         self._features = Features(train)
         vectors = category_vectors(train.catalogue, settings.text_encoder, context.cache_dir)
-        self._clusters = (
-            Clusters(Regions(train, settings), vectors, settings) if settings.levels == 3 else None
-        )
+        self._clusters = Clusters(Regions(train, settings), vectors, settings) if settings.levels == 3 else None
         self._prepared: dict[Checkins, tuple[Hierarchy, np.ndarray]] = {}
         self._prepare(train)[0].find_all_neighbours()
         return Network(self._features.sizes, vectors, settings)
@@ -100,9 +98,7 @@ class Hgl(NeuralModel):
             "shortcut connections": settings.shortcuts,
             "no ReLU after attention": not settings.relu_after_attention,
         }
-        return "; ".join(
-            ["our reading of the paper", *(text for text, applies in departures.items() if applies)]
-        )
+        return "; ".join(["our reading of the paper", *(text for text, applies in departures.items() if applies)])
 
     def _prepare(self, log: Checkins) -> tuple[Hierarchy, np.ndarray]:
         if log not in self._prepared:

@@ -22,9 +22,7 @@ class Attention(nn.Module):
         super().__init__()
         self.query = _matrices(settings.heads, settings.width)
         self.key = _matrices(settings.heads, settings.width)
-        self.value = _matrices(
-            settings.heads if value_per_head else 1, settings.width, settings.identity_start
-        )
+        self.value = _matrices(settings.heads if value_per_head else 1, settings.width, settings.identity_start)
         self.activation = nn.ReLU() if settings.relu_after_attention else nn.Identity()
 
     def forward(self, asking: Tensor, lists: Lists, table: Tensor) -> Tensor:
@@ -69,13 +67,9 @@ class Network(nn.Module):
         width, levels = settings.width, settings.levels
         self.shortcuts = settings.shortcuts
         self.checkins = CheckinEncoder(sizes, category_vectors, settings)
-        self.upward = nn.ModuleList(
-            Attention(settings, value_per_head=level == 1) for level in range(1, levels)
-        )
+        self.upward = nn.ModuleList(Attention(settings, value_per_head=level == 1) for level in range(1, levels))
         self.within = nn.ModuleList(Attention(settings) for _ in range(1, levels))
-        self.norms = nn.ModuleList(
-            nn.LayerNorm(width) if self.shortcuts else nn.Identity() for _ in range(levels)
-        )
+        self.norms = nn.ModuleList(nn.LayerNorm(width) if self.shortcuts else nn.Identity() for _ in range(levels))
         self.downward = nn.Sequential(
             nn.Dropout(settings.input_dropout),
             nn.Linear(levels * width, 2 * width),

@@ -39,9 +39,7 @@ class Regions:
 
     def members(self, regions: np.ndarray) -> Ragged:
         position = self.log.timeline_position
-        return Ragged.from_slices(
-            self.log.timelines.values, position[self.first[regions]], position[regions] + 1
-        )
+        return Ragged.from_slices(self.log.timelines.values, position[self.first[regions]], position[regions] + 1)
 
     def neighbours(self, regions: np.ndarray) -> np.ndarray:
         """Each region, its user's latest earlier ones, and other users' most similar closed ones; -1 pads."""
@@ -115,9 +113,7 @@ def _most_similar(
             jaccard = shared[region] / (offsets[query + 1] - offsets[query] + sizes[region] - shared[region])
             shared[region] = 0
             place = len(top)
-            while (
-                jaccard >= min_jaccard and place > 0 and (jaccard, region) > (best[place - 1], top[place - 1])
-            ):
+            while jaccard >= min_jaccard and place > 0 and (jaccard, region) > (best[place - 1], top[place - 1]):
                 place -= 1
                 if place + 1 < len(top):
                     best[place + 1], top[place + 1] = best[place], top[place]

@@ -17,9 +17,7 @@ class Contrast(nn.Module):
         self.temperature, self.both_ways = settings.temperature, both_ways
 
     def forward(self, anchors: Tensor, others: Tensor) -> Tensor:
-        anchors, others = (
-            F.normalize(self.head(torch.stack([anchors, others])), dim=2) / self.temperature**0.5
-        )
+        anchors, others = F.normalize(self.head(torch.stack([anchors, others])), dim=2) / self.temperature**0.5
         across = anchors @ others.T
         loss = _mean_loss(anchors, across)
         return (loss + _mean_loss(others, across.T)) / 2 if self.both_ways else loss

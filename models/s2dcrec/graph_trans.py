@@ -77,9 +77,7 @@ class GraphTrans(nn.Module):
             query, key, value = matrices[:3].unflatten(2, (heads, -1))
             merge = matrices[3].unflatten(0, (heads, -1))
             asking = torch.einsum("ahd,bhd->ahb", query, key).flatten(1) / (width // heads) ** 0.5
-            answering = (
-                torch.einsum("ahd,hdb->hab", value, merge).flatten(0, 1) * self.settings.attention_scale
-            )
+            answering = torch.einsum("ahd,hdb->hab", value, merge).flatten(0, 1) * self.settings.attention_scale
             samples = self.add_positions(torch.cat([state, positions]))
             pooled = attend((state @ asking).unflatten(1, (heads, width)), self.sample_lists, samples)
             state = self.spread(torch.addmm(state, pooled.flatten(1), answering))  # Eq. 10–11

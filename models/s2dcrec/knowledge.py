@@ -60,9 +60,7 @@ def _attribute_lists(train: Checkins, settings: S2dcrecSettings) -> list[Ragged]
         grid = Grid(catalogue.lat, catalogue.lon, side_km)
         cell = grid.cell(catalogue.lat, catalogue.lon)
         single_values.append(np.where(cell < len(grid), cell, -1))
-    hour, weekday = (
-        most_frequent(train.poi, at, train.n_pois + 1, -1)[:-1] for at in (train.hour, train.weekday)
-    )
+    hour, weekday = (most_frequent(train.poi, at, train.n_pois + 1, -1)[:-1] for at in (train.hour, train.weekday))
     has_clock_times = np.ptp(train.local_time % DAY_SECONDS) > 0
     single_values += [np.where(has_clock_times, hour, -1), weekday]
     categories = catalogue.category_tags.take(catalogue.category)
@@ -71,7 +69,5 @@ def _attribute_lists(train: Checkins, settings: S2dcrecSettings) -> list[Ragged]
 
 def _undirected(one: np.ndarray, other: np.ndarray, nodes: int) -> sparse.csr_array:
     differ = one != other
-    edges = sparse.csr_array(
-        (np.ones(differ.sum(), np.float32), (one[differ], other[differ])), (nodes, nodes)
-    )
+    edges = sparse.csr_array((np.ones(differ.sum(), np.float32), (one[differ], other[differ])), (nodes, nodes))
     return (edges + edges.T).sign()

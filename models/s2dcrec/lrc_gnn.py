@@ -25,9 +25,7 @@ class LrcGnn(nn.Module):
         self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, settings.width)))
         self.key = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, 2 * settings.width)))
 
-    def forward(
-        self, users: Tensor, pois: Tensor, attributes: Tensor, relations: tuple[Tensor, ...]
-    ) -> Tensor:
+    def forward(self, users: Tensor, pois: Tensor, attributes: Tensor, relations: tuple[Tensor, ...]) -> Tensor:
         """z^g of users, then POIs. `relations` has each attribute's r and inverse r, then the friends' r."""
         relation, inverse, friendship = relations
         bilinear = self.query.T @ self.key  # (W_q h) · (W_k x) = h · (bilinear x)
@@ -41,9 +39,7 @@ class LrcGnn(nn.Module):
             to_attributes = inverse * attend(asking[:, None], self.pois_of, pois)[:, 0]
             users = self.mean_visited(pois) + friendship * self.mean_friends(users)  # Eq. 12
             if self.settings.normalise_layers:
-                users, pois, attributes = (
-                    F.normalize(state, dim=1) for state in (users, to_pois, to_attributes)
-                )
+                users, pois, attributes = (F.normalize(state, dim=1) for state in (users, to_pois, to_attributes))
             else:
                 pois, attributes = to_pois / _sizes(self.attributes_of), to_attributes / _sizes(self.pois_of)
             user_total, poi_total = user_total + users, poi_total + pois

@@ -60,9 +60,7 @@ class S2dcrec(PairwiseModel):
         if settings.l2_on_all:
             penalised = [weights for weights in network.parameters() if weights is not network.fusion]
         # Adam's weight decay of 2λ is the gradient of λ‖Θ‖².
-        return torch.optim.Adam(
-            decay_groups(network, penalised, 2 * settings.l2), settings.learning_rate, fused=True
-        )
+        return torch.optim.Adam(decay_groups(network, penalised, 2 * settings.l2), settings.learning_rate, fused=True)
 
     def batches(self, epoch: int) -> Sequence[Tensor]:
         settings = self.settings
@@ -83,6 +81,4 @@ class S2dcrec(PairwiseModel):
             "scaled attention": settings.attention_scale != 1,
             "L2 on embeddings only": not settings.l2_on_all,
         }
-        return "; ".join(
-            ["our reading of the paper", *(text for text, applies in departures.items() if applies)]
-        )
+        return "; ".join(["our reading of the paper", *(text for text, applies in departures.items() if applies)])

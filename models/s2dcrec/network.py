@@ -76,20 +76,14 @@ class Network(nn.Module):
         """Eq. 28 without its L2 term, which the optimiser applies."""
         views = self.views()
         bpr_weight, micro_weight, macro_weight = self.settings.loss_weights()
-        loss = (
-            bpr_weight
-            * bpr_loss(rows_of(views.fused, batch))
-            * (batch.shape[1] if self.settings.sum_bpr else 1)
-        )
+        loss = bpr_weight * bpr_loss(rows_of(views.fused, batch)) * (batch.shape[1] if self.settings.sum_bpr else 1)
         poi_rows = poi_pool + self.n_users
         if micro_weight:
             pair = rows_of(views.spatio_temporal, poi_pool), rows_of(views.collaborative, poi_rows)
             loss = loss + micro_weight * self.micro(*pair)  # Eq. 18
         if macro_weight:
             for pool in (poi_rows, user_pool):  # Eq. 22–24
-                loss = loss + macro_weight * self.macro(
-                    rows_of(views.semantic, pool), rows_of(views.local, pool)
-                )
+                loss = loss + macro_weight * self.macro(rows_of(views.semantic, pool), rows_of(views.local, pool))
         return loss
 
     def _relation_vectors(self) -> tuple[Tensor, ...]:

@@ -1,0 +1,100 @@
+"""poimark from Python. Arguments are those of the commands, and results are DataFrames."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.data.datasets import load_dataset
+from bench.errors import InputError
+from bench.protocol.options import Protocol
+from bench.registry import registered_models
+from bench.report.overview import survey
+from bench.report.records import standings_records
+from bench.report.standings import stored_standings
+from bench.run.auditing import audit_model
+from bench.run.records import plain_fields
+from bench.run.request import Request
+from bench.run.runner import Run
+from bench.run.store import Store
+
+__all__ = ["InputError", "audit", "data", "leaderboard", "models", "run"]
+
+
+def run(
+    models: str | Path | Sequence[str | Path] | None = None,
+    *,
+    dataset: str | Path = "nyc",
+    tasks: str | Sequence[str] = (),
+    protocol: str = "strict",
+    target_time: bool = False,
+    min_poi_checkins: int | None = None,
+    seeds: int = 1,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    label: str = "",
+    device: str = "auto",
+    force: bool = False,
+    out: str | Path = "results",
+    data_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Run the models, or all of them. There is a row for each model, task and seed, and a column per metric."""
+    request = Request(
+        models=_listed(models or ()),
+        all_models=models is None,
+        dataset=dataset,
+        data_dir=data_dir,
+        tasks=_listed(tasks),
+        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
+        seeds=seeds,
+        preset=preset,
+        changes=settings or {},
+        label=label,
+        device=device,
+        force=force,
+    )
+    work = Run(request, Store(out))
+    list(work.execute())
+    return _frame([plain_fields(result) for result in work.results])
+
+
+def leaderboard(
+    *,
+    dataset: str | None = None,
+    tasks: str | Sequence[str] = (),
+    protocol: str | None = None,
+    out: str | Path = "results",
+) -> pd.DataFrame:
+    """The rows of the stored leaderboards, best first within each `board`."""
+    return _frame(standings_records(stored_standings(Store(out), dataset, _listed(tasks), protocol)))
+
+
+def models() -> pd.DataFrame:
+    """The registered models."""
+    rows = [(name, *entry.skim()) for name, entry in registered_models().items()]
+    return pd.DataFrame(rows, columns=["model", "summary", "tasks"])
+
+
+def data(
+    dataset: str | Path = "nyc",
+    *,
+    protocol: str = "strict",
+    min_poi_checkins: int | None = None,
+    data_dir: str | Path | None = None,
+) -> dict[str, Any]:
+    """What was read, what each step dropped, the split and the training graph."""
+    return survey(load_dataset(dataset, data_dir), Protocol.named(protocol, min_poi_checkins))
+
+
+def audit(model: str | Path, *, preset: str = "default", settings: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    """The model's leak and contract checks, one in a row."""
+    return pd.DataFrame(map(vars, audit_model(str(model), preset, settings or {})))
+
+
+def _listed(names: str | Path | Sequence[str | Path]) -> list[str]:
+    return [str(names)] if isinstance(names, str | Path) else list(map(str, names))
+
+
+def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame([record | record["metrics"] for record in records]).drop(columns="metrics")

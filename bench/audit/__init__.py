@@ -1,0 +1,1 @@
+"""The contract that every model must keep, as checks on a small town with a planted pattern."""

@@ -1,0 +1,39 @@
+"""`audit`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from bench.cli import options
+from bench.report.console import make_console
+
+
+def command(
+    model: Annotated[str, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")],
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check that a model learns, repeats, ignores its batch and reads nothing that it may not."""
+    from bench.run.auditing import audit_model
+
+    with make_console(stderr=True).status("Auditing") as status:
+        findings = audit_model(model, preset, options.parse_changes(changes), lambda _, text: status.update(text))
+    failed = sum(not finding.passed for finding in findings)
+    if as_json:
+        print(json.dumps([vars(finding) for finding in findings], indent=2))
+        raise Exit(int(failed > 0))
+    console, setting = make_console(), None
+    for finding in findings:
+        if finding.setting != setting:
+            setting = finding.setting
+            console.print(setting, style="bold")
+        console.print(
+            f"  {'ok  ' if finding.passed else 'FAIL'}  {finding.check}", style="" if finding.passed else "red"
+        )
+        if finding.detail:
+            console.print(f"        {finding.detail}")
+    verdict = f"fails {failed} of" if failed else "passes all"
+    console.print(f"\n{model} {verdict} {len(findings)} checks.", style="bold")
+    raise Exit(int(failed > 0))

@@ -1,0 +1,19 @@
+"""The command that the user typed, for messages that suggest typing it again."""
+
+import shlex
+import sys
+from pathlib import Path
+
+
+def same_command(dataset: str | None = None, without: str | None = None) -> str:
+    """Optionally on another dataset, or without a flag."""
+    program = ["python", "-m", "bench"] if Path(sys.argv[0]).name == "__main__.py" else ["poimark"]
+    words = [word for word in sys.argv[1:] if word != without]
+    if dataset is not None:
+        words = ["data", dataset] if words[0] == "data" else [*_drop_option(words, "--dataset"), "--dataset", dataset]
+    return shlex.join([*program, *words])
+
+
+def _drop_option(words: list[str], option: str) -> list[str]:
+    with_earlier = zip(words, ["", *words], strict=False)
+    return [word for word, earlier in with_earlier if option not in (word.partition("=")[0], earlier)]

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bench.errors import InputError
+
+Dataset = Annotated[str, Option(metavar="NAME|PATH", help="nyc, tky, demo, or a file or folder of check-ins.")]
+DataDir = Annotated[Path | None, Option(help="Where to look for datasets first. Overrides POIMARK_DATA.")]
+Tasks = Annotated[list[str] | None, Option("--task", metavar="TASK", help="next, topk or ctr. Repeatable.")]
+Protocol = Annotated[str, Option(metavar="NAME", help="strict, or published to compare with papers.")]
+MinPoiCheckins = Annotated[
+    int | None,
+    Option(metavar="N", help="Training check-ins that put a POI in the catalogue: 5 if strict, 1 if published."),
+]
+TargetTime = Annotated[bool, Option("--target-time", help="In next, tell models the time of the target.")]
+Preset = Annotated[str, Option(metavar="NAME", help="default, or paper for the published sizes and settings.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting in the models that have it."),
+]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def parse_changes(assignments: list[str] | None) -> dict[str, str]:
+    changes = {}
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in --set epochs=10, not '{assignment}'.")
+        changes[key.strip().replace("-", "_")] = value.strip()
+    return changes

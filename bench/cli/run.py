@@ -1,0 +1,77 @@
+"""`run`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from bench.cli import options
+from bench.cli.invocation import same_command
+
+_INTERRUPTED = 130
+
+
+def command(
+    models: Annotated[
+        list[str] | None, Argument(metavar="[MODEL]...", help="Names from `list`, or Python files.")
+    ] = None,
+    all_models: Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")] = False,
+    dataset: options.Dataset = "nyc",
+    tasks: options.Tasks = None,
+    protocol: options.Protocol = "strict",
+    target_time: options.TargetTime = False,
+    min_poi_checkins: options.MinPoiCheckins = None,
+    seeds: Annotated[int, Option(metavar="N", help="Repeat with the seeds 0 to N-1.")] = 1,
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
+    label: Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")] = "",
+    device: options.Device = "auto",
+    force: Annotated[bool, Option("--force", help="Run again even if a result is stored.")] = False,
+    out: options.Out = Path("results"),
+    data_dir: options.DataDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train and score models, and print their leaderboards."""
+    from bench.cli.progress import watch
+    from bench.protocol.options import Protocol
+    from bench.report.console import make_console
+    from bench.report.standings import standings_by_task
+    from bench.report.terminal import print_standings
+    from bench.run.records import plain_fields
+    from bench.run.request import Request
+    from bench.run.runner import Run
+    from bench.run.store import Store
+
+    request = Request(
+        models=models or [],
+        all_models=all_models,
+        dataset=dataset,
+        data_dir=data_dir,
+        tasks=tasks or [],
+        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
+        seeds=seeds,
+        preset=preset,
+        changes=options.parse_changes(changes),
+        label=label,
+        device=device,
+        force=force,
+    )
+    messages = make_console(stderr=True)
+    with messages.status("Reading the models and the data"):
+        run = Run(request, Store(out))
+    try:
+        watch(run, messages)
+    except KeyboardInterrupt:
+        messages.print("\nInterrupted.")
+
+    if as_json:
+        print(json.dumps([plain_fields(result) for result in run.results], indent=2))
+    else:
+        for standings in standings_by_task(run.boards, run.results):
+            print_standings(make_console(), standings)
+    if run.pending:
+        messages.print(f"\nJobs left: {len(run.pending)}. Finished ones are kept. To resume:")
+        messages.print(f"  {same_command(without='--force')}")
+        raise Exit(_INTERRUPTED)
+    raise Exit(int(any(result.status == "failed" for result in run.results)))

@@ -1,0 +1,76 @@
+"""What a model says of itself once it is imported, as plain data that can be stored."""
+
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from bench.errors import InputError, unknown_name
+from bench.protocol.options import TASKS
+from bench.registry.entries import Entry, find_model
+
+if TYPE_CHECKING:
+    from bench.kit import Model, Settings
+
+PRESETS = ("default", "paper")
+
+
+@dataclass(frozen=True)
+class Description:
+    tasks: list[str]
+    cost: float
+    settings: dict[str, Any]
+    """Every setting, after the preset and the user's changes."""
+    changed: dict[str, Any]
+    """Those that differ from the preset."""
+    note: str
+    retriever: str
+    in_all: bool
+    published: dict[str, dict[str, float]]
+
+
+def check_preset(preset: str) -> None:
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+
+
+def describe(entry: Entry, preset: str, changes: Mapping[str, Any]) -> Description:
+    """Import the model and resolve its settings. Changes to settings that it lacks are passed over."""
+    kind = settings_class(entry.load())
+    base = dict(kind.paper if preset == "paper" else {}) | ({"name": entry.member} if entry.member else {})
+    model = build_model(entry, base | {key: value for key, value in changes.items() if key in kind.model_fields})
+    for task in set(model.tasks) - set(TASKS):
+        raise unknown_name(f"task of {entry.name}", task, TASKS)
+    settings, unchanged = model.settings.model_dump(mode="json"), kind(**base).model_dump(mode="json")
+    return Description(
+        tasks=list(model.tasks),
+        cost=model.cost,
+        settings=settings,
+        changed={key: value for key, value in settings.items() if value != unchanged[key]},
+        note=model.note(),
+        retriever=model.retriever(),
+        in_all=model.in_all,
+        published={dataset: dict(figures) for dataset, figures in model.published.items()},
+    )
+
+
+def settings_class(model: "type[Model]") -> "type[Settings]":
+    return typing.get_type_hints(model)["settings"]
+
+
+def build_model(entry: Entry, settings: Mapping[str, Any]) -> "Model":
+    from pydantic import ValidationError
+
+    model = entry.load()
+    try:
+        return model(settings_class(model)(**settings))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        setting = f"{fault['loc'][0]}={fault['input']}: " if fault["loc"] else ""
+        reason = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"Bad setting for {entry.name}: {setting}{reason[0].lower()}{reason[1:]}.") from error
+
+
+def build_retriever(model: "Model") -> "Model | None":
+    """The model whose list a re-ranker reorders, at its default settings."""
+    return build_model(find_model(name), {}) if (name := model.retriever()) else None

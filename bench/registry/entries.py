@@ -1,0 +1,150 @@
+"""Where models live: our two packages, other packages' entry points, and users' files."""
+
+import ast
+import importlib
+import importlib.util
+import inspect
+import sys
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from bench.errors import InputError, unknown_name
+from bench.protocol.options import TASKS
+
+if TYPE_CHECKING:
+    from bench.kit import Model
+
+ENTRY_POINT_GROUP = "poimark.models"
+_PACKAGES = ("poimark_models", "poimark_baselines")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model that has not been imported."""
+
+    name: str
+    file: Path
+    module: str = ""
+    """Empty for a user's file outside any package."""
+    attribute: str = ""
+    """The class, if an entry point names it."""
+    search_path: tuple[Path, ...] = ()
+    """For a user's file, the folders in which its imports are looked for first."""
+    member: str = ""
+    """NAME of `family:NAME`. It becomes the setting `name`."""
+
+    def load(self) -> "type[Model]":
+        from bench.kit import Model
+
+        module = self._import()
+        if self.attribute:
+            found = [getattr(module, self.attribute, None)]
+        else:
+            found = [each for each in vars(module).values() if getattr(each, "__module__", "") == module.__name__]
+        models = {each for each in found if inspect.isclass(each) and issubclass(each, Model)}
+        # A base class in the same file is not the model.
+        finished = [each for each in models if not (inspect.isabstract(each) or models & set(each.__subclasses__()))]
+        if len(finished) != 1:
+            raise InputError(
+                f"{self.file} must define one subclass of bench.kit.Model that has `fit` and `score`, "
+                f"but it defines {len(finished)}."
+            )
+        return finished[0]
+
+    def skim(self) -> tuple[str, tuple[str, ...]]:
+        """The docstring's first line and the declared tasks, read from the source."""
+        tree = ast.parse(self.file.read_bytes())
+        tasks = tuple(TASKS)
+        for statement in (line for node in tree.body if isinstance(node, ast.ClassDef) for line in node.body):
+            match statement:
+                case ast.Assign(targets=[ast.Name(id="tasks")], value=ast.Tuple() as declared):
+                    tasks = ast.literal_eval(declared)
+        return (ast.get_docstring(tree) or "").partition("\n")[0], tasks
+
+    def _import(self) -> ModuleType:
+        if self.search_path:
+            sys.path[:0] = map(str, self.search_path)
+            # Cached bytecode would hide an edit made within the same second.
+            sys.dont_write_bytecode = True
+        if self.module:
+            return importlib.import_module(self.module)
+        name = f"_poimark_file_{self.file.stem}"
+        if getattr(sys.modules.get(name), "__file__", None) != str(self.file):
+            spec = importlib.util.spec_from_file_location(name, self.file)
+            assert spec is not None
+            assert spec.loader is not None
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        return sys.modules[name]
+
+
+def registered_models() -> dict[str, Entry]:
+    """In our packages, a file, or a folder with a `model.py`, is one model and is named after it."""
+    ours = _ours("[!_]*.py", "*/model.py")
+    return ours | {point.name: _packaged(point) for point in _entry_points() if point.name not in ours}
+
+
+def families() -> dict[str, Entry]:
+    """A folder with a `family.py` offers many models, as `folder:NAME`."""
+    return _ours("*/family.py")
+
+
+def find_model(name: str) -> Entry:
+    """By registered name, as `family:NAME`, or by the path of a Python file."""
+    entries = registered_models()
+    if name.lower().endswith(".py"):
+        return _from_file(Path(name).expanduser(), entries)
+    family, _, member = name.partition(":")
+    if member and family.lower() in families():
+        return replace(families()[family.lower()], name=f"{family.lower()}:{member}", member=member)
+    if entry := entries.get(name, entries.get(name.lower())):
+        return entry
+    raise unknown_name("model", name, [*entries, *(f"{family}:NAME" for family in families())])
+
+
+def _ours(*patterns: str) -> dict[str, Entry]:
+    entries = {}
+    for package in _PACKAGES:
+        spec = importlib.util.find_spec(package)
+        if spec is None or spec.origin is None:
+            raise InputError("poimark is not installed. In its folder, run: pip install -c constraints.txt -e .")
+        folder = Path(spec.origin).parent
+        for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):
+            parts = file.relative_to(folder).with_suffix("").parts
+            entries[parts[0]] = Entry(parts[0], file, ".".join([package, *parts]))
+    return entries
+
+
+def _entry_points() -> list[metadata.EntryPoint]:
+    return sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
+
+
+def _packaged(point: metadata.EntryPoint) -> Entry:
+    """Finds the file without importing the package, which may be slow."""
+    package, *inner = point.module.split(".")
+    spec = importlib.util.find_spec(package)
+    if spec is not None and spec.origin and not inner:
+        return Entry(point.name, Path(spec.origin), point.module, point.attr or "")
+    for folder in (spec and spec.submodule_search_locations) or []:
+        path = Path(folder).joinpath(*inner)
+        for file in (path / "__init__.py", path.with_suffix(".py")):
+            if file.is_file():
+                return Entry(point.name, file, point.module, point.attr or "")
+    raise InputError(f"The installed model '{point.name}' points to {point.module}, which is missing. Reinstall it.")
+
+
+def _from_file(path: Path, registered: dict[str, Entry]) -> Entry:
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}.")
+    file = path.resolve()
+    root = file.parent
+    while (root / "__init__.py").is_file():
+        root = root.parent
+    module = "" if root == file.parent else ".".join(file.relative_to(root).with_suffix("").parts)
+    name = file.parent.name if file.stem == "model" else file.stem
+    search_path = tuple(dict.fromkeys([root, file.parent, Path.cwd()]))
+    # It must not take the row of a registered model.
+    return Entry(f"{name}.py" if name in registered else name, file, module, search_path=search_path)

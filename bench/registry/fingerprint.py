@@ -1,0 +1,81 @@
+"""A hash of the code that decides a model's numbers. Comments, docstrings and layout don't count."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.registry.entries import Entry, find_model
+
+_SHARED = [Path(__file__).parent.parent / package for package in ("data", "protocol", "kit", "evaluate")]
+
+
+def code_of(entry: Entry, retriever: str) -> str:
+    """A re-ranker's numbers depend on its retriever's code too."""
+    return fingerprint(entry, find_model(retriever)) if retriever else fingerprint(entry)
+
+
+def fingerprint(*entries: Entry) -> str:
+    """Covers the models' files, the local modules that they import, and the shared packages."""
+    shared = [file for folder in _SHARED for file in sorted(folder.glob("*.py"))]
+    state = hashlib.sha256()
+    for file in [*shared, *(file for entry in entries for file in local_files(entry))]:
+        state.update(_read(file)[0])
+    return state.hexdigest()[:16]
+
+
+def local_files(entry: Entry) -> list[Path]:
+    """The model's file, and all that it imports from its own package or folder, directly or not."""
+    files = [entry.file]
+    for file in files:
+        for level, parts in _read(file)[1]:
+            if level:
+                found = _files_of(file.parents[level - 1], parts)
+            else:
+                found = (each for root in _roots(entry, parts[0]) for each in _files_of(root, parts))
+            files += [each for each in dict.fromkeys(found) if each not in files]
+    return files
+
+
+def _roots(entry: Entry, package: str) -> tuple[Path, ...]:
+    """The folders in which an absolute import of `package` counts as the model's own code."""
+    if entry.search_path:
+        return () if package == "bench" else entry.search_path
+    depth = entry.module.count(".") + (entry.file.name == "__init__.py")
+    return (entry.file.parents[depth],) if package == entry.module.partition(".")[0] else ()
+
+
+def _files_of(folder: Path, parts: tuple[str, ...]) -> Iterator[Path]:
+    """The files that importing a dotted name from `folder` would run."""
+    for depth in range(len(parts) + 1):
+        path = folder.joinpath(*parts[:depth])
+        modules = [path.with_name(f"{path.name}.py")] if depth else []
+        yield from (file for file in [path / "__init__.py", *modules] if file.is_file())
+
+
+def _read(file: Path) -> tuple[bytes, list[tuple[int, tuple[str, ...]]]]:
+    try:
+        return _analyse(file.read_bytes())
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from error
+
+
+@cache
+def _analyse(source: bytes) -> tuple[bytes, list[tuple[int, tuple[str, ...]]]]:
+    """The hash of a source's statements, and its imports as (level, dotted name)."""
+    tree, imports = ast.parse(source), []
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [line for line in body if not _is_docstring(line)]
+        if isinstance(node, ast.Import):
+            imports += [(0, tuple(alias.name.split("."))) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module.split(".") if node.module else []
+            imports += [(node.level, (*module, alias.name)) for alias in node.names]
+    return hashlib.sha256(ast.unparse(tree).encode()).digest(), imports
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

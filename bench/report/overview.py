@@ -1,0 +1,88 @@
+"""What was read from a dataset, what each step of a protocol dropped, and what is left."""
+
+from typing import Any
+
+import numpy as np
+
+from bench.data.datasets import Dataset
+from bench.errors import InputError
+from bench.kit import Checkins
+from bench.kit.queries import training_queries
+from bench.protocol.cases import Cases, Problem, make_problem
+from bench.protocol.options import Protocol
+from bench.protocol.pipelines import PART_NAMES
+
+
+def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
+    """Plain JSON values. A task that the data cannot support has an `error` in place of its figures."""
+    log = dataset.log
+    tasks: dict[str, Any] = {}
+    for task in ("next", "topk"):
+        try:
+            tasks[task] = _of_problem(make_problem(dataset, protocol, task))
+        except InputError as error:
+            tasks[task] = {"error": str(error)}
+    if all("error" in task for task in tasks.values()):
+        raise InputError(tasks["next"]["error"])
+    return {
+        "dataset": dataset.name,
+        "origin": dataset.origin,
+        "path": dataset.path and str(dataset.path),
+        "digest": log.digest,
+        "protocol": protocol.name,
+        "checkins": len(log),
+        "users": len(log.user_ids),
+        "pois": len(log.poi_ids),
+        "categories": len(log.category_ids),
+        "friendships": len(log.friends),
+        "without_position": int(np.isnan(log.lat).sum()),
+        "period": _period(log.time),
+        "tasks": tasks,
+    }
+
+
+def _of_problem(problem: Problem) -> dict[str, Any]:
+    split, train = problem.split, problem.train
+    parts = {}
+    for part, name in enumerate(PART_NAMES):
+        rows = split.rows(part)
+        users = len(np.unique(split.log.user[rows]))
+        parts[name] = {"checkins": len(rows), "users": users, "period": _period(split.log.time[rows])}
+    samples = len(training_queries(train)[1]) if problem.task == "next" else train.visited.nnz
+    return {
+        "pipeline": split.pipeline,
+        "steps": [vars(step) for step in split.steps],
+        "parts": parts,
+        "trajectories": int(split.log.opens_trajectory.sum()),
+        "training_samples": samples,
+        "graph": _of_graph(train),
+        "validation": _of_cases(problem.validation),
+        "test": _of_cases(problem.test),
+    }
+
+
+def _of_graph(train: Checkins) -> dict[str, Any]:
+    before, after = (train.poi[rows] for rows in train.transitions())
+    pairs = train.visited.nnz
+    return {
+        "users": train.n_users,
+        "pois": train.n_pois,
+        "pairs": pairs,
+        "pairs_per_user": pairs / train.n_users,
+        "density": pairs / (train.n_users * train.n_pois),
+        "transitions": len(np.unique((before * train.n_pois + after)[before != after])),
+        "friendships": len(train.friends),
+    }
+
+
+def _of_cases(cases: Cases) -> dict[str, Any]:
+    return {
+        "steps": [vars(step) for step in cases.steps],
+        "queries": len(cases.queries),
+        "targets": len(cases.poi),
+        "in_catalogue": int((cases.poi < cases.queries.log.n_pois).sum()),
+    }
+
+
+def _period(time: np.ndarray) -> list[str]:
+    return time[[0, -1]].astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()

@@ -1,0 +1,41 @@
+"""The boards of a problem: what its test queries are, without the check-ins themselves."""
+
+import numpy as np
+
+from bench.data.datasets import Dataset
+from bench.data.hashing import digest
+from bench.protocol.cases import Problem
+from bench.protocol.pipelines import TEST
+from bench.run.records import Board
+
+
+def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
+    """One for each task that the problem includes."""
+    split, test, n_pois = problem.split, problem.test, problem.train.n_pois
+    protocol, queries = split.protocol, test.queries
+    masks = [] if test.masked is None else [test.masked.indptr, test.masked.indices]
+    asked = digest(dataset.name, dataset.log.digest, vars(protocol), queries.user, queries.last, queries.cutoff, *masks)
+    period = split.log.time[split.rows(TEST)[[0, -1]]].astype("datetime64[s]").astype("datetime64[D]")
+
+    def board(task: str, query: np.ndarray, poi: np.ndarray, reachable: np.ndarray) -> Board:
+        return Board(
+            id=digest(asked, task, query, poi),
+            dataset=dataset.name,
+            origin=dataset.origin,
+            data_digest=dataset.log.digest,
+            protocol=protocol.name,
+            pipeline=split.pipeline,
+            min_poi_checkins=protocol.min_poi_checkins,
+            target_time=protocol.target_time,
+            task=task,
+            n_pois=n_pois,
+            test_period=period.astype(str).tolist(),
+            user=queries.user.astype(np.int32),
+            query=query.astype(np.int32),
+            reachable=reachable,
+        )
+
+    boards = {problem.task: board(problem.task, test.query, test.poi, test.poi < n_pois)}
+    if test.pairs is not None:
+        boards["ctr"] = board("ctr", test.pairs.query, test.pairs.poi, np.ones(len(test.pairs.query), bool))
+    return boards

@@ -1,0 +1,73 @@
+"""The device, hardware and memory of the machine that runs a job."""
+
+import ctypes
+import platform
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.run.processes import call_isolated
+
+
+def choose_device(wanted: str) -> str:
+    """`cpu` or a CUDA device that is there."""
+    wanted = wanted.lower()
+    parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", wanted)
+    if not parsed:
+        raise InputError(f"Unknown device '{wanted}'. Choose from: auto, cpu, cuda, cuda:N.")
+    if wanted == "cpu":
+        return wanted
+    gpus = call_isolated(_count_gpus) if _has_nvidia_driver() else 0
+    if wanted == "auto":
+        return "cuda" if gpus else "cpu"
+    if int(parsed[1] or 0) >= gpus:
+        found = f"only {gpus}" if gpus else "no CUDA device"
+        raise InputError(f"--device {wanted} was asked for, but PyTorch finds {found} here. Use --device cpu or auto.")
+    return wanted
+
+
+def _has_nvidia_driver() -> bool:
+    """Spares machines without one the import of torch."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _count_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def describe_hardware(device: str) -> str:
+    import torch
+
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    processor = _linux_field("cpuinfo", "model name") or platform.processor() or platform.machine()
+    return f"{processor}, {threads} thread{'s' * (threads > 1)}"
+
+
+def library_versions() -> dict[str, str]:
+    libraries = ("poimark", "torch", "numpy", "scipy", "numba", "scikit-learn")
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in libraries}
+
+
+def peak_memory_mb() -> float | None:
+    """This process's peak resident memory. On Linux, `ru_maxrss` would include its parent's."""
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = _linux_field("self/status", "VmHWM")
+    return int(peak.split()[0]) / 1024 if peak else None
+
+
+def _linux_field(file: str, name: str) -> str | None:
+    found = sys.platform == "linux" and re.search(rf"^{name}\s*:\s*(.+)", Path("/proc", file).read_text(), re.M)
+    return found[1] if found else None

@@ -1,0 +1,137 @@
+"""From a request to its jobs, cheapest first."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bench.data.datasets import Dataset
+from bench.data.hashing import digest
+from bench.errors import InputError, unknown_name
+from bench.protocol.options import FITTED_FOR, Protocol
+from bench.registry import Entry
+from bench.registry.description import Description, describe
+from bench.registry.fingerprint import code_of, fingerprint
+from bench.run.processes import JobError, call_isolated
+from bench.run.records import Result
+from bench.run.request import Request
+from bench.run.store import Store
+
+
+@dataclass(frozen=True)
+class Contestant:
+    entry: Entry
+    description: Description
+    code: str
+    tasks: list[str]
+    left_out: bool
+    """Whether it is too slow for `--all`, and was not named."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One fit. It answers `next`, or both `topk` and `ctr`."""
+
+    contestant: Contestant
+    dataset: Dataset
+    protocol: Protocol
+    fitted_for: str
+    seed: int
+    device: str
+    preset: str
+    label: str
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that were asked for."""
+        return [task for task in self.contestant.tasks if FITTED_FOR[task] == self.fitted_for]
+
+    @property
+    def cost(self) -> float:
+        return 0 if self.contestant.left_out else self.contestant.description.cost
+
+    def key(self, task: str) -> str:
+        model, data = self.contestant, self.dataset
+        return digest(
+            [data.name, data.log.digest, vars(self.protocol), task],
+            [model.entry.name, model.code, model.description.settings, self.device.partition(":")[0]],
+        )
+
+    def wording(self) -> dict[str, Any]:
+        """The fields that depend on how the job was asked for, and not on its numbers."""
+        description = self.contestant.description
+        return {
+            "label": self.label,
+            "preset": self.preset,
+            "changed": description.changed,
+            "note": description.note,
+        }
+
+    def result(self, task: str, **fields: Any) -> Result:
+        description = self.contestant.description
+        comparable = not self.protocol.is_strict and self.dataset.origin == "official"
+        figures = description.published.get(self.dataset.name, {}) if comparable else {}
+        return Result(
+            model=self.contestant.entry.name,
+            dataset=self.dataset.name,
+            protocol=self.protocol.name,
+            task=task,
+            seed=self.seed,
+            target_time=self.protocol.target_time,
+            published={name: value for name, value in figures.items() if name in fields.get("metrics", {})},
+            settings=description.settings,
+            device=self.device,
+            code=self.contestant.code,
+            source=str(self.contestant.entry.file) if self.contestant.entry.search_path else "",
+            retriever=description.retriever,
+            key=self.key(task),
+            **self.wording(),
+            **fields,
+        )
+
+
+def enter_models(request: Request, store: Store) -> list[Contestant]:
+    """Resolve every model's settings, so that a misspelt one fails before any training."""
+    contestants = []
+    for entry, named in request.entries().items():
+        description = _described(entry, request, store)
+        if tasks := request.tasks_of(description.tasks, named):
+            code = code_of(entry, description.retriever)
+            contestants.append(Contestant(entry, description, code, tasks, not (named or description.in_all)))
+    known = {key for contestant in contestants for key in contestant.description.settings}
+    for key in request.changes.keys() - known:
+        names = ", ".join(contestant.entry.name for contestant in contestants)
+        raise unknown_name("setting" if request.all_models else f"{names} setting", key, known)
+    return contestants
+
+
+def plan_jobs(request: Request, contestants: list[Contestant], dataset: Dataset, device: str) -> list[Job]:
+    jobs = [
+        Job(
+            contestant,
+            dataset,
+            request.protocol_of(task),
+            task,
+            seed,
+            device,
+            request.preset,
+            request.row_label,
+        )
+        for seed in range(request.seeds)
+        for contestant in contestants
+        for task in dict.fromkeys(FITTED_FOR[task] for task in contestant.tasks)
+    ]
+    return sorted(jobs, key=lambda job: (job.seed, job.cost))
+
+
+def _described(entry: Entry, request: Request, store: Store) -> Description:
+    """Importing a model takes seconds, so a run whose results are all stored asks the store instead."""
+    name = digest(
+        entry.name, entry.attribute, fingerprint(entry), request.preset, repr(sorted(request.changes.items()))
+    )
+    if (known := store.recall(name)) is not None:
+        return Description(**known)
+    try:
+        description = call_isolated(describe, entry, request.preset, dict(request.changes))
+    except JobError as error:
+        raise InputError(f"{entry.file} could not be imported: {error}") from error
+    store.remember(name, asdict(description))
+    return description

@@ -1,0 +1,89 @@
+"""What is stored: a board for each set of test queries, and a result for each model and seed on it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    """What the results of one leaderboard share. It holds no id, place or time of any check-in."""
+
+    id: str
+    dataset: str
+    origin: str
+    data_digest: str
+    protocol: str
+    pipeline: str
+    min_poi_checkins: int
+    target_time: bool
+    task: str
+    n_pois: int
+    test_period: list[str]
+    """Its first and last day, in UTC."""
+    user: np.ndarray
+    """For each query, an anonymous number."""
+    query: np.ndarray
+    """For each target, its query."""
+    reachable: np.ndarray
+    """For each target, whether it is in the catalogue."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One model, task and seed. docs/results.md explains the fields."""
+
+    model: str
+    dataset: str
+    protocol: str
+    task: str
+    seed: int
+    status: Literal["ok", "failed", "skipped"]
+    label: str = ""
+    reason: str = ""
+    traceback: str = ""
+    target_time: bool = False
+    queries: int | None = None
+    targets: int | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    validation: dict[str, float] = field(default_factory=dict)
+    threshold: float | None = None
+    published: dict[str, float] = field(default_factory=dict)
+    preset: str = "default"
+    settings: dict[str, Any] = field(default_factory=dict)
+    changed: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+    epochs: int | None = None
+    best_epoch: int | None = None
+    seconds_per_epoch: float | None = None
+    prepare_seconds: float | None = None
+    train_seconds: float | None = None
+    fit_seconds: float | None = None
+    score_seconds: float | None = None
+    latency_ms: float | None = None
+    parameters: int | None = None
+    peak_memory_mb: float | None = None
+    peak_device_memory_mb: float | None = None
+    device: str = "cpu"
+    hardware: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    code: str = ""
+    source: str = ""
+    retriever: str = ""
+    key: str = ""
+    """Covers all that decides the numbers, but for the seed."""
+    board: str = ""
+    recorded: str = ""
+    reused: bool = False
+    answers: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """For each target of the board, its rank, or its pair scores."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.model} ({self.label})" if self.label else self.model
+
+
+def plain_fields(record: Board | Result) -> dict[str, Any]:
+    """The fields that are JSON."""
+    return {name: value for name, value in vars(record).items() if not isinstance(value, np.ndarray)}

@@ -1,0 +1,61 @@
+"""What the user asked to run, checked before any work starts."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bench.errors import InputError, unknown_name
+from bench.protocol.options import TASKS, Protocol
+from bench.registry import Entry, find_model, registered_models
+from bench.registry.description import check_preset
+
+
+@dataclass(frozen=True)
+class Request:
+    models: Sequence[str] = ()
+    all_models: bool = False
+    dataset: str | Path = "nyc"
+    data_dir: str | Path | None = None
+    tasks: Sequence[str] = ()
+    protocol: Protocol = field(default_factory=Protocol)
+    seeds: int = 1
+    preset: str = "default"
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    label: str = ""
+    device: str = "auto"
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        if not (self.models or self.all_models):
+            raise InputError("Name a model, or give --all. `python -m bench list` shows the models.")
+        for task in set(self.tasks) - set(TASKS):
+            raise unknown_name("task", task, TASKS)
+        check_preset(self.preset)
+        if self.seeds < 1:
+            raise InputError(f"--seeds must be at least 1, not {self.seeds}.")
+        if self.protocol.target_time and self.tasks and "next" not in self.tasks:
+            raise InputError("--target-time applies to the task `next` only.")
+
+    @property
+    def row_label(self) -> str:
+        """A preset other than the default gets a row of its own."""
+        return self.label or ("" if self.preset == "default" else self.preset)
+
+    def entries(self) -> dict[Entry, bool]:
+        """The models, and whether each was asked for by name."""
+        everything = dict.fromkeys(registered_models().values(), False) if self.all_models else {}
+        entries = everything | {find_model(name): True for name in self.models}
+        for one, other in itertools.combinations(entries, 2):
+            if one.name == other.name:
+                raise InputError(f"{one.file} and {other.file} would both be called '{one.name}'. Rename one.")
+        return entries
+
+    def tasks_of(self, declared: Sequence[str], named: bool) -> list[str]:
+        """A named model runs on any task asked for. `--all` enters a model only where it declares."""
+        wanted = self.tasks or (["next"] if self.protocol.target_time else declared)
+        return [task for task in TASKS if task in wanted and (named or task in declared)]
+
+    def protocol_of(self, task: str) -> Protocol:
+        return self.protocol if task == "next" else replace(self.protocol, target_time=False)

@@ -1,0 +1,114 @@
+"""The results folder. Every file is written atomically, and reading one runs no code."""
+
+import json
+import logging
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bench.cache import atomic_write
+from bench.data.hashing import digest
+from bench.errors import InputError
+from bench.run.records import Board, Result, plain_fields
+
+FORMAT_VERSION = 1
+_Record = TypeVar("_Record", Board, Result)
+
+
+class Store:
+    """One folder for each board, holding `board.npz` and one file for each result."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).expanduser()
+
+    def check_writable(self) -> None:
+        with self._writing():
+            self.root.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root).close()
+
+    def save(self, board: Board, result: Result) -> None:
+        folder = self._folder(board)
+        if _read(folder / "board.npz", Board) is None:
+            self._write(folder / "board.npz", board)
+        label = digest(result.label)[:8] if result.label else "0"
+        self._write(folder / f"{_safe(result.model)}.{result.key}.{result.seed}.{label}.npz", result)
+
+    def find(self, key: str, seed: int, label: str) -> tuple[Board, Result] | None:
+        """A finished result with this key and seed; under this label if there is one."""
+        found = [
+            (board, result)
+            for path in sorted(self.root.glob(f"*/*.{key}.{seed}.*.npz"))
+            if (board := _read(path.with_name("board.npz"), Board)) and (result := _read(path, Result))
+        ]
+        return min(found, key=lambda pair: pair[1].label != label, default=None)
+
+    def boards(self) -> list[Board]:
+        return [board for path in sorted(self.root.glob("*/board.npz")) if (board := _read(path, Board))]
+
+    def results(self, board: Board, model: str | None = None) -> list[Result]:
+        paths = sorted(self._folder(board).glob(f"{_safe(model) if model else '*'}.*.npz"))
+        return [result for path in paths if (result := _read(path, Result)) and model in (None, result.model)]
+
+    def recall(self, name: str) -> Any:
+        """A value kept by `remember`, or None."""
+        try:
+            return json.loads((self.root / ".memo" / f"{name}.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keep a JSON value that could be worked out again, only slowly."""
+        with self._writing(), atomic_write(self.root / ".memo" / f"{name}.json") as file:
+            file.write(json.dumps(value).encode())
+
+    def _folder(self, board: Board) -> Path:
+        return self.root / f"{_safe(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
+
+    def _write(self, path: Path, record: Board | Result) -> None:
+        text = json.dumps({"format": FORMAT_VERSION, **plain_fields(record)})
+        arrays: dict[str, Any] = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
+        with self._writing(), atomic_write(path) as file:
+            np.savez_compressed(file, json=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Cannot write results to {self.root}: {error.strerror}. What is stored there is unharmed. "
+                "Make room, or choose another folder with --out."
+            ) from error
+
+
+def now() -> str:
+    """A time stamp that sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)[:60]
+
+
+def _read(path: Path, kind: type[_Record]) -> _Record | None:
+    """None for a file that is missing or damaged."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        fields = json.loads(arrays.pop("json").tobytes())
+        if (version := fields.pop("format")) > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, from a newer poimark. Upgrade poimark to read it.")
+        return kind(**fields, **arrays)
+    except FileNotFoundError:
+        return None
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
+        logging.getLogger("poimark").warning("%s is damaged and was left out. Its run will be made again.", path)
+        return None
