@@ -9,17 +9,15 @@ Departures from the paper: Adam on mini-batches instead of SGD on single triples
 for this data, so the `paper` preset is the one common to the baselines of the S²DCRec paper.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from bench.kit import Checkins, Context
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss, rows_of, xavier_table
+from bench.kit import Checkins, Context, Trial
+from bench.kit.layers import rows_of, xavier_table
+from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
 from bench.kit.training import TrainingSettings
-
-if TYPE_CHECKING:
-    from optuna import Trial
 
 
 class BprmfSettings(TrainingSettings):
@@ -33,7 +31,7 @@ class BprmfSettings(TrainingSettings):
     paper: ClassVar = {"width": 64, "l2": 1e-4, "learning_rate": 1e-3}
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
             "width": trial.suggest_categorical("width", [32, 64, 128, 256]),
             "l2": trial.suggest_float("l2", 1e-6, 1e-1, log=True),

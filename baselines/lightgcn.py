@@ -7,18 +7,16 @@ The loss is BPR, plus an L2 term on the batch's rows of E⁽⁰⁾. With no laye
 Departures from the paper: none.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from bench.kit import Checkins, Context
+from bench.kit import Checkins, Context, Trial
 from bench.kit.graphs import LightPropagation
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss, rows_of, xavier_table
+from bench.kit.layers import rows_of, xavier_table
+from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
 from bench.kit.training import TrainingSettings
-
-if TYPE_CHECKING:
-    from optuna import Trial
 
 
 class LightGcnSettings(TrainingSettings):
@@ -40,7 +38,7 @@ class LightGcnSettings(TrainingSettings):
     }
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
             "width": trial.suggest_categorical("width", [32, 64, 128, 256]),
             "layers": trial.suggest_int("layers", 1, 4),

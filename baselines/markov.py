@@ -9,17 +9,14 @@ that a single old step does not decide. Own counts run up to the cut-off. Everyo
 rows. A POI outside the catalogue breaks a transition.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 from scipy import sparse
 
-from bench.kit import Checkins, Context, Model, Queries, Settings
+from bench.kit import Checkins, Context, Model, Queries, Settings, Trial
 from bench.kit.checkins import DAY_SECONDS
-
-if TYPE_CHECKING:
-    from optuna import Trial
 
 
 class MarkovSettings(Settings):
@@ -32,7 +29,7 @@ class MarkovSettings(Settings):
     smoothing: PositiveFloat = 2
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
             "half_life_days": trial.suggest_float("half_life_days", 2, 400, log=True),
             "transition_half_life_days": trial.suggest_float("transition_half_life_days", 2, 400, log=True),

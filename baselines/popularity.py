@@ -14,7 +14,7 @@ class Popularity(Model):
     personalised = False
 
     def fit(self, train: Checkins, context: Context) -> None:
-        self._visitors = np.bincount(train.visited.indices, minlength=train.n_pois).astype(np.float32)
+        self._visitors = train.visitors.astype(np.float32)
 
     def score(self, queries: Queries) -> np.ndarray:
         return np.tile(self._visitors, (len(queries), 1))

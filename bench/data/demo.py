@@ -78,14 +78,11 @@ class _City:
         plan = [(hour, kind) for kind, (_, hour) in enumerate(_OUTINGS)] + [(23, _HOME)]
         if day % 7 < 5:
             plan.append((9, _OFFICE))
-        checkins = []
+        routine, checkins = {_OFFICE: self.office, _HOME: self.home}, []
         for hour, kind in sorted(plan):
-            urge = 3.0 * self.taste[:, kind] if kind < _OFFICE else 0.5
+            urge = 0.5 if kind in routine else 3.0 * self.taste[:, kind]
             who = np.flatnonzero(self.rng.random(len(self.home)) < self.keenness * urge)
-            if kind < _OFFICE:
-                where = self._go_out(who, kind)
-            else:
-                where = (self.office if kind == _OFFICE else self.home)[who]
+            where = routine[kind][who] if kind in routine else self._go_out(who, kind)
             self.location[who] = where
             seconds = hour * 3600 + self.rng.integers(-1800, 1800, len(who))
             checkins.append((who, where, _FIRST_MIDNIGHT + day * 86_400 + seconds))

@@ -18,6 +18,8 @@ _MIN_BATCH = 32
 
 def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None) -> np.ndarray:
     """Each target's rank in the whole catalogue, less the masked POIs."""
+    # One user's queries share most of their work, so they go into the same batch.
+    cases, positions = cases.take(np.argsort(cases.queries.user, kind="stable"))
     ranks = np.full(len(cases.poi), MISS, np.int32)
     for batch, targets in _batches(cases.queries, cases.query):
         progress(batch.start / len(cases.queries))
@@ -29,7 +31,7 @@ def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] =
             rows = cases.masked[batch]
             starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
         rank_rows(scores, query, poi, starts, masked, ranks[targets])
-    return ranks
+    return ranks[np.argsort(positions)]
 
 
 def score_pairs(model: Model, queries: Queries, pairs: Pairs) -> np.ndarray:

@@ -6,7 +6,7 @@ those that need torch are left for the model to import.
 
 from bench.kit.checkins import Catalogue, Checkins
 from bench.kit.context import Context
-from bench.kit.model import Model, Scores, Settings
+from bench.kit.model import Model, Scores, Settings, Trial
 from bench.kit.queries import Queries
 
-__all__ = ["Catalogue", "Checkins", "Context", "Model", "Queries", "Scores", "Settings"]
+__all__ = ["Catalogue", "Checkins", "Context", "Model", "Queries", "Scores", "Settings", "Trial"]

@@ -10,27 +10,32 @@ from torch import Tensor
 from bench.kit.graphs import Lists
 
 
-def attend(queries: Tensor, lists: Lists, keys: Tensor, values: Tensor | None = None) -> Tensor:
+def attend(
+    queries: Tensor, lists: Lists, keys: Tensor, values: Tensor | None = None, kept: Tensor | None = None
+) -> Tensor:
     """out[r, h] = Σ_j softmax_j(queries[r, h] · keys[j]) values[j], over the rows j in list r.
 
-    `queries` is (lists, heads, width). All heads share `keys` and `values`, which are (rows, width): fold
+    `queries` is (lists, heads, width). All heads share `keys` and `values`, which are tables: fold
     each head's key matrix into its query, and apply its value matrix afterwards. Without `values`, the
-    keys are pooled. An empty list gives zero.
+    keys are pooled. An empty list gives zero. `kept`, (entries, heads), multiplies the weights: it is their
+    dropout mask.
     """
+    kept = queries.new_ones(len(lists.rows), queries.shape[1]) if kept is None else kept
     if queries.device.type == "cpu":
-        return _FusedAttention.apply(queries, keys, values, lists)
-    return attend_by_gathering(queries, lists, keys, keys if values is None else values)
+        return _FusedAttention.apply(queries, keys, values, kept, lists)
+    return attend_by_gathering(queries, lists, keys, keys if values is None else values, kept)
 
 
-def attend_by_gathering(queries: Tensor, lists: Lists, keys: Tensor, values: Tensor) -> Tensor:
+def attend_by_gathering(queries: Tensor, lists: Lists, keys: Tensor, values: Tensor, kept: Tensor) -> Tensor:
     """The same in tensor operations, for any device."""
     owner = torch.repeat_interleave(lists.offsets.diff(), output_size=len(lists.rows))
     logits = (queries[owner] * keys[lists.rows, None]).sum(dim=2)  # (entries, heads)
     blank = logits.new_zeros(queries.shape[:2])
     top = blank.scatter_reduce(0, owner[:, None].expand_as(logits), logits.detach(), "amax", include_self=False)
     weights = (logits - top[owner]).exp()
-    weights = weights / blank.index_add(0, owner, weights)[owner]
-    return torch.zeros_like(queries).index_add(0, owner, weights[..., None] * values[lists.rows, None])
+    weights = kept * weights / blank.index_add(0, owner, weights)[owner]
+    pooled = queries.new_zeros(*blank.shape, values.shape[1])
+    return pooled.index_add(0, owner, weights[..., None] * values[lists.rows, None])
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -39,25 +44,27 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 class _FusedAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor | None, lists: Lists) -> Tensor:
-        pooled = queries.new_empty(queries.shape)
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor | None, kept: Tensor, lists: Lists) -> Tensor:
+        pooled = queries.new_empty(*queries.shape[:2], (keys if values is None else values).shape[1])
         weights = queries.new_empty(len(lists.rows), queries.shape[1])
         ctx.pools_keys = values is None
-        inputs = (lists.offsets, lists.rows, queries, keys, keys if values is None else values, weights)
+        inputs = (lists.offsets, lists.rows, queries, keys, keys if values is None else values, kept, weights)
         ctx.save_for_backward(*inputs)
         _pool(*map(_array, inputs), pooled.numpy())
         return pooled
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
-        offsets, rows, queries, keys, values, weights = map(_array, ctx.saved_tensors)
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
+        offsets, rows, queries, keys, values, kept, weights = map(_array, ctx.saved_tensors)
         upstream = _array(gradients[0])
         by_query, by_logit, by_key = np.empty_like(queries), np.empty_like(weights), np.zeros_like(keys)
         by_value = by_key if ctx.pools_keys else np.zeros_like(values)
-        _query_gradients(offsets, rows, keys, values, weights, upstream, by_logit, by_query)
-        _table_gradients(offsets, rows, queries, weights, upstream, by_logit, by_key, by_value, torch.get_num_threads())
+        _query_gradients(offsets, rows, keys, values, kept, weights, upstream, by_logit, by_query)
+        _table_gradients(
+            offsets, rows, queries, weights * kept, upstream, by_logit, by_key, by_value, torch.get_num_threads()
+        )
         value_gradient = None if ctx.pools_keys else torch.from_numpy(by_value)
-        return torch.from_numpy(by_query), torch.from_numpy(by_key), value_gradient, None
+        return torch.from_numpy(by_query), torch.from_numpy(by_key), value_gradient, None, None
 
 
 # Sums may be reordered into vector instructions, but a NaN must still come through.
@@ -85,6 +92,7 @@ def _pool(
     queries: np.ndarray,
     keys: np.ndarray,
     values: np.ndarray,
+    kept: np.ndarray,
     weights: np.ndarray,
     pooled: np.ndarray,
 ) -> None:
@@ -101,7 +109,7 @@ def _pool(
             pooled[owner, head] = 0
             for entry in range(start, stop):
                 weights[entry, head] /= total
-                _add_scaled(pooled[owner, head], weights[entry, head], values[rows[entry]])
+                _add_scaled(pooled[owner, head], weights[entry, head] * kept[entry, head], values[rows[entry]])
 
 
 @numba.njit(parallel=True, fastmath=_FAST, cache=True)
@@ -110,6 +118,7 @@ def _query_gradients(
     rows: np.ndarray,
     keys: np.ndarray,
     values: np.ndarray,
+    kept: np.ndarray,
     weights: np.ndarray,
     upstream: np.ndarray,
     by_logit: np.ndarray,
@@ -120,7 +129,7 @@ def _query_gradients(
         for head in range(upstream.shape[1]):
             mean = weights.dtype.type(0)
             for entry in range(start, stop):
-                by_logit[entry, head] = _dot(upstream[owner, head], values[rows[entry]])
+                by_logit[entry, head] = _dot(upstream[owner, head], values[rows[entry]]) * kept[entry, head]
                 mean += weights[entry, head] * by_logit[entry, head]
             by_query[owner, head] = 0
             for entry in range(start, stop):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from bench.kit.geo import unit_vectors
 from bench.kit.ragged import Ragged
 
 DAY_SECONDS = 86_400
@@ -38,6 +39,11 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.category)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """(POIs, 3) unit vectors, or NaN."""
+        return unit_vectors(self.lat, self.lon)
 
     @cached_property
     def category_tags(self) -> Ragged:
@@ -131,6 +137,12 @@ class Checkins:
         return trajectory_openers(self.previous, self.time)
 
     @cached_property
+    def trajectory_start(self) -> np.ndarray:
+        """Where each row's trajectory begins in `timelines.values`."""
+        opens = self.opens_trajectory[self.timelines.values]
+        return np.maximum.accumulate(np.arange(len(self)) * opens)[self.timeline_position]
+
+    @cached_property
     def visit_counts(self) -> sparse.csr_array:
         """(n_users, n_pois) check-ins of training users at catalogue POIs."""
         known = (self.poi < self.n_pois) & (self.user < self.n_users)
@@ -146,6 +158,11 @@ class Checkins:
     def popularity(self) -> np.ndarray:
         """Check-ins at each catalogue POI."""
         return np.bincount(self.poi, minlength=self.n_pois + 1)[:-1]
+
+    @cached_property
+    def visitors(self) -> np.ndarray:
+        """Distinct training users at each catalogue POI."""
+        return np.bincount(self.visited.indices, minlength=self.n_pois)
 
     def transitions(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows before and after each step of one user between catalogue POIs."""

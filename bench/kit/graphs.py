@@ -22,6 +22,12 @@ class Lists(nn.Module):
         self.register_buffer("offsets", torch.tensor(lists.offsets, dtype=torch.int64), persistent=False)
         self.register_buffer("rows", torch.tensor(lists.values, dtype=torch.int64), persistent=False)
 
+    @staticmethod
+    def of(matrix: sparse.sparray) -> "Lists":
+        """The columns that each row of a matrix has."""
+        rows = sparse.csr_array(matrix)
+        return Lists(Ragged(rows.indptr, rows.indices))
+
     def pool(self, table: Tensor, mode: str = "sum", weights: Tensor | None = None) -> Tensor:
         """The sum or mean of each list's rows of `table`; zero for an empty list."""
         return F.embedding_bag(
@@ -69,8 +75,7 @@ class LightPropagation(nn.Module):
 
     def __init__(self, visited: sparse.csr_array, layers: int) -> None:
         super().__init__()
-        edges = sparse.bmat([[None, visited], [visited.T, None]], format="csr")
-        self.adjacency = SparseMatrix(normalise_symmetrically(sparse.csr_array(edges)))
+        self.adjacency = SparseMatrix(normalise_symmetrically(bipartite(visited)))
         self.layers = layers
 
     def forward(self, table: Tensor) -> Tensor:
@@ -78,6 +83,11 @@ class LightPropagation(nn.Module):
         for _ in range(self.layers):
             total = table + self.adjacency(total)
         return total
+
+
+def bipartite(edges: sparse.sparray) -> sparse.csr_array:
+    """The square, symmetric matrix whose nodes are the rows of `edges`, then its columns."""
+    return sparse.csr_array(sparse.bmat([[None, edges], [edges.T, None]]))
 
 
 def incidence(lists: Ragged, columns: int) -> sparse.csr_array:
@@ -100,3 +110,10 @@ def normalise_symmetrically(matrix: sparse.sparray) -> sparse.csr_array:
 def _inverse_row_sums(matrix: sparse.sparray) -> np.ndarray:
     sums = np.asarray(matrix.sum(axis=1), np.float64).ravel()
     return np.divide(1, sums, out=np.zeros_like(sums), where=sums > 0)
+
+
+def undirected(one: np.ndarray, other: np.ndarray, nodes: int) -> sparse.csr_array:
+    """The symmetric 0/1 matrix of these edges, without loops."""
+    differ = one != other
+    edges = sparse.csr_array((np.ones(differ.sum(), np.float32), (one[differ], other[differ])), (nodes, nodes))
+    return (edges + edges.T).sign()

@@ -12,8 +12,10 @@ from bench.kit.context import Context
 from bench.kit.queries import Queries
 
 if TYPE_CHECKING:
-    from optuna import Trial
+    from optuna import Trial as Trial
     from torch import Tensor
+else:
+    Trial = Any  # Optuna is slow to import, and only tuning needs it.
 
 Scores: TypeAlias = "np.ndarray | Tensor"
 
@@ -27,7 +29,7 @@ class Settings(BaseModel):
     """Where the `paper` preset differs from the defaults."""
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         """The search space: draw the settings that are worth tuning."""
         return {}
 
@@ -47,6 +49,7 @@ class Model(ABC):
     """Rough seconds for one job on NYC with two cores. It orders the jobs and feeds the time left."""
     in_all: ClassVar[bool] = True
     """False for a model too slow for `--all`, which then lists it as skipped."""
+    needs_coordinates: ClassVar[bool] = False
     personalised: ClassVar[bool] = True
     """False for a model that gives everyone the same answer."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
@@ -77,8 +80,13 @@ class Model(ABC):
 
     def cannot_run(self, train: Checkins) -> str:
         """Why the model has to be skipped on this data, if it has to."""
-        return ""
+        return "it needs coordinates." if self.needs_coordinates and np.isnan(train.catalogue.lat).all() else ""
 
     def count_parameters(self) -> int:
         """The number of learned values."""
         return 0
+
+
+def join_notes(notes: Mapping[str, object]) -> str:
+    """For `Model.note`: the keys whose values are true."""
+    return "; ".join(text for text, applies in notes.items() if applies)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
+from bench.kit.layers import rows_of
 from bench.kit.queries import Queries
 from bench.kit.sampling import TripleSampler
 from bench.kit.training import NeuralModel
@@ -46,16 +47,6 @@ class PairwiseModel(NeuralModel):
 
     def score_pairs(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> Tensor:
         return (self._users[queries.known_user[query]] * self._pois[poi]).sum(dim=1)
-
-
-def xavier_table(*sizes: int, width: int) -> nn.Parameter:
-    """Embedding tables, each initialised for its own size, stacked so that one lookup serves them all."""
-    return nn.Parameter(torch.cat([nn.init.xavier_normal_(torch.empty(size, width)) for size in sizes]))
-
-
-def rows_of(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]`, with a gradient that is fast and the same on every run."""
-    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
 def bpr_loss(vectors: Tensor) -> Tensor:

@@ -55,14 +55,16 @@ class Queries:
         """`user`, with `log.n_users` for everyone who was not seen in training."""
         return np.minimum(self.user, self.log.n_users)
 
-    def history(self, limit: int | None = None) -> Ragged:
-        """Each query's own rows, oldest first; only the latest `limit` if that is given."""
+    def depth(self, within_trajectory: bool = False) -> np.ndarray:
+        """How many check-ins each query's user has made; or only those of the current trajectory."""
         log = self.log
-        stops = log.timeline_position[self.last] + 1
-        starts = np.where(self.last < 0, stops, log.timelines.offsets[log.user[self.last]])
-        if limit is not None:
-            starts = np.maximum(starts, stops - limit)
-        return Ragged.from_slices(log.timelines.values, starts, stops)
+        starts = log.trajectory_start[self.last] if within_trajectory else log.timelines.offsets[log.user[self.last]]
+        return np.where(self.last < 0, 0, log.timeline_position[self.last] + 1 - starts)
+
+    def history(self, limit: int | None = None, within_trajectory: bool = False) -> Ragged:
+        """Each query's own rows, oldest first; only the latest `limit` if that is given."""
+        depth, stops = self.depth(within_trajectory), self.log.timeline_position[self.last] + 1
+        return Ragged.from_slices(self.log.timelines.values, stops - depth.clip(0, limit), stops)
 
     def sum_by_poi(self, rows: Ragged, weights: np.ndarray | None = None) -> np.ndarray:
         """(queries, n_pois) sums of `weights` over each query's `rows`; counts if there are no weights."""

@@ -9,6 +9,7 @@ from bench.data.datasets import Dataset
 from bench.errors import InputError
 from bench.kit.checkins import Checkins
 from bench.kit.queries import Queries, training_queries
+from bench.kit.ragged import Ragged
 from bench.protocol.negatives import Pairs, draw_pairs
 from bench.protocol.options import Protocol
 from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION, Step
@@ -35,10 +36,13 @@ class Cases:
         """At most `size` queries, spread evenly."""
         if len(self.queries) <= size:
             return self
-        chosen = np.arange(size) * len(self.queries) // size
-        kept = np.isin(self.query, chosen)
+        return self.take(np.arange(size) * len(self.queries) // size)[0]
+
+    def take(self, chosen: np.ndarray) -> tuple["Cases", np.ndarray]:
+        """These queries, in this order, for ranking; and the positions that their targets have here."""
+        targets = Ragged.from_groups(self.query, len(self.queries)).take(chosen)
         masked = None if self.masked is None else self.masked[chosen]
-        return Cases(self.queries[chosen], np.searchsorted(chosen, self.query[kept]), self.poi[kept], masked)
+        return Cases(self.queries[chosen], targets.owner, self.poi[targets.values], masked), targets.values
 
 
 @dataclass(frozen=True, eq=False)

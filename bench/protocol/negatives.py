@@ -7,10 +7,9 @@ from scipy import sparse
 
 from bench.data.hashing import mix
 from bench.kit.checkins import Catalogue
-from bench.kit.geo import unit_vectors
+from bench.kit.geo import nearest_points
 from bench.kit.ragged import Ragged
 
-NEGATIVE_KINDS = ("uniform", "nearby", "same_category")
 _NEARBY_POIS = 50
 
 
@@ -18,7 +17,7 @@ _NEARBY_POIS = 50
 class Pairs:
     query: np.ndarray
     poi: np.ndarray
-    """(pairs, 4): the place visited, then a negative of each kind, or -1 where there is none."""
+    """(pairs, 4): the place visited, then a uniform, a nearby and a same-category negative, or -1."""
 
 
 def draw_pairs(
@@ -53,18 +52,8 @@ def _draw(
 
 
 def _nearby(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
-    from scipy.spatial import KDTree  # Slow to import, and not needed when all results are stored.
-
     targets, pool = np.unique(poi, return_inverse=True)
-    points = unit_vectors(catalogue.lat, catalogue.lon)
-    placed = np.flatnonzero(~np.isnan(catalogue.lat))
-    asked = np.isin(targets, placed)
-    count = min(_NEARBY_POIS + 1, len(placed))
-    nearest = np.full((len(targets), count), -1)
-    if asked.any():
-        found = KDTree(points[placed]).query(points[targets[asked]], k=np.arange(1, count + 1))[1]
-        nearest[asked] = np.sort(placed[found], axis=1)
-    return Ragged.from_padded(nearest), pool
+    return Ragged.from_padded(np.sort(nearest_points(catalogue.points, targets, _NEARBY_POIS + 1), axis=1)), pool
 
 
 def _same_category(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.kit.ragged import Ragged
+from bench.kit.runs import Runs
 
 from .clusters import Clusters
-from .regions import Regions
+from .regions import link_regions
 from .settings import HglSettings
 
 
@@ -33,27 +34,19 @@ class Subgraph:
 class Hierarchy:
     """A query is named by its last check-in. It sees its region up to there, and regions closed by then."""
 
-    def __init__(self, regions: Regions, clusters: Clusters | None, settings: HglSettings) -> None:
+    def __init__(self, regions: Runs, clusters: Clusters | None, settings: HglSettings) -> None:
         self.regions, self.clusters, self.settings = regions, clusters, settings
-        self._known_neighbours: np.ndarray | None = None
+        self.neighbourhoods = link_regions(regions, settings)
         if clusters is not None:
             self._cluster_of = clusters.assign(regions, np.arange(len(regions.log)))
             by_cluster = Ragged.from_groups(self._cluster_of[regions.whole], len(clusters))
             self._children = Ragged(by_cluster.offsets, regions.whole[by_cluster.values])
             self._closing_keys = self._key(by_cluster.owner, regions.closes_at[by_cluster.values])
 
-    def find_all_neighbours(self) -> None:
-        """Search once for every row, which pays when each is asked about in every epoch."""
-        if self.settings.hierarchy:
-            rows = np.arange(len(self.regions.log))
-            blocks = np.array_split(rows, len(rows) // 8192 + 1)
-            self._known_neighbours = np.concatenate([self.regions.neighbours(block) for block in blocks])
-
     def subgraph(self, last: np.ndarray) -> Subgraph:
         if not self.settings.hierarchy:
             return Subgraph(last, np.arange(len(last)), [])
-        known = self._known_neighbours
-        nearby = Ragged.from_padded(self.regions.neighbours(last) if known is None else known[last])
+        nearby = self.neighbourhoods.of(last)
         top = [] if self.clusters is None else [self._global_level(last, self.clusters)]
         wanted = np.concatenate([nearby.values, *(level.children.values for level in top)])
         regions, position = np.unique(wanted, return_inverse=True)

@@ -28,85 +28,71 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries
-from bench.kit.queries import training_queries
-from bench.kit.training import NeuralModel
+from bench.kit.model import join_notes
+from bench.kit.next_poi import NextPoiModel, or_popularity
+from bench.kit.softmax import softmax_loss
 
 from .clusters import Clusters
 from .features import Features, category_vectors
 from .hierarchy import Hierarchy
 from .network import Network
-from .regions import Regions
+from .regions import find_regions
 from .settings import HglSettings
 
 
-class Hgl(NeuralModel):
+class Hgl(NextPoiModel):
     settings: HglSettings
     network: Network
     tasks = ("next",)
     cost = 100
+    needs_coordinates = True
     published: ClassVar = {
         "nyc": {"acc@5": 0.5468, "acc@10": 0.6267, "mrr": 0.3915},
         "tky": {"acc@5": 0.5341, "acc@10": 0.6061, "mrr": 0.4093},
     }
 
-    def cannot_run(self, train: Checkins) -> str:
-        return "it needs coordinates" if np.isnan(train.lat).all() else ""
-
-    def build(self, train: Checkins, context: Context) -> nn.Module:
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
         settings = self.settings
-        self._train, self._rng = train, context.rng
-        self._queries, self._targets = training_queries(train)
         self._features = Features(train)
         vectors = category_vectors(train.catalogue, settings.text_encoder, context.cache_dir)
-        self._clusters = Clusters(Regions(train, settings), vectors, settings) if settings.levels == 3 else None
+        self._clusters = Clusters(find_regions(train, settings), vectors, settings) if settings.levels == 3 else None
         self._prepared: dict[Checkins, tuple[Hierarchy, np.ndarray]] = {}
-        self._prepare(train)[0].find_all_neighbours()
+        if settings.hierarchy:
+            self._prepare(train)[0].neighbourhoods.search_all()
         return Network(self._features.sizes, vectors, settings)
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        return torch.optim.AdamW(
-            self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
-
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        count, block, size = len(self._targets), self.settings.block_size, self.settings.batch_size
-        blocks = (np.arange(count) + self._rng.integers(block)) // block
-        order = np.argsort(self._rng.permutation(count // block + 2)[blocks], kind="stable")
-        return [order[start : start + size] for start in range(0, count, size)]
+        return self.deal(np.arange(len(self.targets)), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        logits = self._logits(self._train, self._queries.last[batch])
-        targets = torch.tensor(self._targets[batch], device=logits.device)
-        return F.cross_entropy(logits, targets, label_smoothing=self.settings.label_smoothing)
+        states, targets = self._states(self.queries[batch]), self.tensor(self.targets[batch])
+        return softmax_loss(states, self.network.pois, targets, label_smoothing=self.settings.label_smoothing)
 
     def score(self, queries: Queries) -> Tensor:
-        logits = self._logits(queries.log, np.maximum(queries.last, 0))
-        # In `topk`, a user may have no check-in to start from.
-        logits[queries.last < 0] = torch.tensor(np.log(self._train.popularity)).to(logits)
-        return logits
+        logits = self._states(queries) @ self.network.pois.T  # Eq. 6
+        return or_popularity(logits, queries.last < 0, self.queries.log)
 
     def note(self) -> str:
         settings = self.settings
-        departures = {
-            "learned category vectors instead of BERT": not settings.text_encoder,
-            "shortcut connections": settings.shortcuts,
-            "no ReLU after attention": not settings.relu_after_attention,
-        }
-        return "; ".join(["our reading of the paper", *(text for text, applies in departures.items() if applies)])
+        return join_notes(
+            {
+                "our reading of the paper": True,
+                "learned category vectors instead of BERT": not settings.text_encoder,
+                "shortcut connections": settings.shortcuts,
+                "no ReLU after attention": not settings.relu_after_attention,
+            }
+        )
 
     def _prepare(self, log: Checkins) -> tuple[Hierarchy, np.ndarray]:
         if log not in self._prepared:
-            hierarchy = Hierarchy(Regions(log, self.settings), self._clusters, self.settings)
+            hierarchy = Hierarchy(find_regions(log, self.settings), self._clusters, self.settings)
             self._prepared[log] = hierarchy, self._features.of(log)
         return self._prepared[log]
 
-    def _logits(self, log: Checkins, last: np.ndarray) -> Tensor:
-        hierarchy, features = self._prepare(log)
-        subgraph = hierarchy.subgraph(last)
+    def _states(self, queries: Queries) -> Tensor:
+        hierarchy, features = self._prepare(queries.log)
+        subgraph = hierarchy.subgraph(np.maximum(queries.last, 0))
         return self.network(subgraph, features[subgraph.rows])

@@ -1,13 +1,12 @@
-"""HGL's upward, within-level and downward propagation (Eq. 2–6)."""
+"""HGL's upward, within-level and downward propagation (Eq. 2–5)."""
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.kit.attention import attend
 from bench.kit.graphs import Lists, SparseMatrix, incidence
-from bench.kit.pairwise import rows_of
+from bench.kit.layers import Dropout, rows_of
 from bench.kit.ragged import Ragged
 
 from .features import POI_FIELD
@@ -71,16 +70,16 @@ class Network(nn.Module):
         self.within = nn.ModuleList(Attention(settings) for _ in range(1, levels))
         self.norms = nn.ModuleList(nn.LayerNorm(width) if self.shortcuts else nn.Identity() for _ in range(levels))
         self.downward = nn.Sequential(
-            nn.Dropout(settings.input_dropout),
+            Dropout(settings.input_dropout),
             nn.Linear(levels * width, 2 * width),
             nn.ReLU(),
-            nn.Dropout(settings.dropout),
+            Dropout(settings.dropout),
             nn.Linear(2 * width, width),
         )
-        self.output_dropout = nn.Dropout(settings.output_dropout)
+        self.output_dropout = Dropout(settings.output_dropout)
 
     def forward(self, subgraph: Subgraph, features: np.ndarray) -> Tensor:
-        """(queries, POIs) logits. `features` describes the subgraph's check-ins."""
+        """z of each query. `features` describes the subgraph's check-ins."""
         nodes = self.checkins(features)
         device = nodes.device
         parts = [rows_of(nodes, torch.tensor(subgraph.last, device=device))]
@@ -93,7 +92,12 @@ class Network(nn.Module):
         state = self.downward(torch.cat(parts, dim=1))  # Eq. 5
         if self.shortcuts:
             state = state + sum(parts[:2])
-        return F.linear(self.output_dropout(state), self.checkins.tables[POI_FIELD])  # Eq. 6
+        return self.output_dropout(state)
+
+    @property
+    def pois(self) -> Tensor:
+        """E of Eq. 6."""
+        return self.checkins.tables[POI_FIELD]
 
 
 def _matrices(count: int, width: int, identity: bool = False) -> nn.Parameter:

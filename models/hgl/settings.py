@@ -1,18 +1,15 @@
 """HGL's settings, presets and search space."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from bench.kit.training import TrainingSettings
-
-if TYPE_CHECKING:
-    from optuna import Trial
-
-Share = Annotated[float, Field(ge=0, lt=1)]
+from bench.kit import Trial
+from bench.kit.next_poi import NextPoiSettings
+from bench.kit.training import DropRate, Schedule, Share
 
 
-class HglSettings(TrainingSettings):
+class HglSettings(NextPoiSettings):
     width: PositiveInt = 64
     heads: PositiveInt = 2
     text_encoder: str = ""
@@ -38,13 +35,13 @@ class HglSettings(TrainingSettings):
     identity_start: bool = True
     """Value matrices, and the POI's block of the input projection, start as the identity."""
     embedding_std: PositiveFloat = 0.1
-    input_dropout: Share = 0.3
-    dropout: Share = 0.3
-    output_dropout: Share = 0.4
-    label_smoothing: Share = 0.1
+    input_dropout: DropRate = 0.3
+    dropout: DropRate = 0.3
+    output_dropout: DropRate = 0.4
+    label_smoothing: DropRate = 0.1
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 1e-2
-    schedule: Literal["constant", "linear"] = "linear"
+    schedule: Schedule = "linear"
     epochs: PositiveInt = 6
     batch_size: PositiveInt = 512
     block_size: PositiveInt = 64
@@ -82,7 +79,7 @@ class HglSettings(TrainingSettings):
         return 1 if not self.hierarchy else 2 + self.global_level
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
             "width": trial.suggest_categorical("width", [64, 96, 128]),
             "own_regions": trial.suggest_int("own_regions", 5, 100, log=True),

@@ -2,12 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit.attention import attend
 from bench.kit.graphs import Lists, SparseMatrix, normalise_rows
-from bench.kit.ragged import Ragged
 
 from .knowledge import KnowledgeGraph
 from .settings import S2dcrecSettings
@@ -19,7 +17,7 @@ class LrcGnn(nn.Module):
     def __init__(self, graph: KnowledgeGraph, settings: S2dcrecSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.attributes_of, self.pois_of = _lists(graph.attributes), _lists(graph.attributes.T)
+        self.attributes_of, self.pois_of = Lists.of(graph.attributes), Lists.of(graph.attributes.T)
         self.mean_visited = SparseMatrix(normalise_rows(graph.visited))
         self.mean_friends = SparseMatrix(normalise_rows(graph.friends))
         self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, settings.width)))
@@ -51,11 +49,6 @@ class LrcGnn(nn.Module):
         relation, inverse, _ = relations
         attributes = inverse * self.pois_of.pool(pois, "mean")
         return self.attributes_of.pool(relation * attributes, "mean")
-
-
-def _lists(matrix: sparse.sparray) -> Lists:
-    rows = sparse.csr_array(matrix)
-    return Lists(Ragged(rows.indptr, rows.indices))
 
 
 def _sizes(lists: Lists) -> Tensor:

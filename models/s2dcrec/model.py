@@ -36,6 +36,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context
+from bench.kit.model import join_notes
 from bench.kit.pairwise import PairwiseModel
 from bench.kit.training import decay_groups
 
@@ -76,9 +77,11 @@ class S2dcrec(PairwiseModel):
 
     def note(self) -> str:
         settings = self.settings
-        departures = {
-            "α/β loss weights": settings.objective != "gamma",
-            "scaled attention": settings.attention_scale != 1,
-            "L2 on embeddings only": not settings.l2_on_all,
-        }
-        return "; ".join(["our reading of the paper", *(text for text, applies in departures.items() if applies)])
+        return join_notes(
+            {
+                "our reading of the paper": True,
+                "α/β loss weights": settings.objective != "gamma",
+                "scaled attention": settings.attention_scale != 1,
+                "L2 on embeddings only": not settings.l2_on_all,
+            }
+        )

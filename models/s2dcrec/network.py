@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from bench.kit.graphs import LightPropagation
-from bench.kit.pairwise import bpr_loss, rows_of, xavier_table
+from bench.kit.knowledge import RELATIONS
+from bench.kit.layers import rows_of, xavier_table
+from bench.kit.pairwise import bpr_loss
 
 from .contrast import Contrast
 from .graph_trans import GraphTrans
-from .knowledge import RELATIONS, KnowledgeGraph
+from .knowledge import KnowledgeGraph
 from .lrc_gnn import LrcGnn
 from .settings import S2dcrecSettings
 

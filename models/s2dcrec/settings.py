@@ -1,15 +1,11 @@
 """S²DCRec's settings, presets and search space."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from bench.kit.training import TrainingSettings
-
-if TYPE_CHECKING:
-    from optuna import Trial
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from bench.kit import Trial
+from bench.kit.training import Share, TrainingSettings
 
 
 class S2dcrecSettings(TrainingSettings):
@@ -94,7 +90,7 @@ class S2dcrecSettings(TrainingSettings):
         return bpr, micro * contrasted, macro * (contrasted and self.semantic_channel)
 
     @classmethod
-    def suggest(cls, trial: "Trial") -> dict[str, Any]:
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
         drawn: dict[str, Any] = {
             "objective": trial.suggest_categorical("objective", ["alpha_beta", "gamma"]),
             "layers": trial.suggest_int("layers", 1, 3),

@@ -1,0 +1,79 @@
+"""Factorised personalised Markov chains (Rendle, Freudenthaler and Schmidt-Thieme, WWW 2010).
+
+With l the last POI and q a uniform negative,
+
+    s(p) = U_u · V_p + L_l · M_p        loss = softplus(s(q) − s(p)) + l2 · squared norms of the rows used
+
+Departures from the paper: a basket is one check-in, and training is Adam on mini-batches. The settings behind
+the published next-POI figures are not known, so the `paper` preset has common ones.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context, Queries, Trial
+from bench.kit.layers import Embedding, rows_of
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings, last_poi
+
+
+class FpmcSettings(NextPoiSettings):
+    width: PositiveInt = 64
+    negatives: PositiveInt = 1
+    """For each transition. Their losses are averaged."""
+    l2: NonNegativeFloat = 1e-3
+    learning_rate: PositiveFloat = 5e-3
+    epochs: PositiveInt = 100
+    validate_every: PositiveInt = 5
+    patience: PositiveInt = 4
+
+    paper: ClassVar = {"width": 64, "negatives": 1, "l2": 1e-4, "learning_rate": 1e-3, "batch_size": 1024}
+
+    @classmethod
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [32, 64, 128]),
+            "negatives": trial.suggest_int("negatives", 1, 16, log=True),
+            "l2": trial.suggest_float("l2", 1e-5, 1e-2, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+        }
+
+
+class _Factors(nn.Module):
+    def __init__(self, train: Checkins, width: int) -> None:
+        super().__init__()
+        self.users, self.sources = Embedding(train.n_users, width, 0.01), Embedding(train.n_pois, width, 0.01)
+        self.candidates = nn.Parameter(torch.randn(train.n_pois, 2 * width) * 0.01)
+        """[V; M]."""
+
+
+class Fpmc(NextPoiModel):
+    settings: FpmcSettings
+    network: _Factors
+    cost = 15
+    published: ClassVar = {
+        "nyc": {"acc@1": 0.1003, "acc@5": 0.2126, "acc@10": 0.2970, "mrr": 0.1701},
+        "tky": {"acc@1": 0.0814, "acc@5": 0.2045, "acc@10": 0.2746, "mrr": 0.1344},
+    }
+
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        return _Factors(train, self.settings.width)
+
+    def loss(self, batch: np.ndarray) -> Tensor:
+        asking, targets = self._asking(self.queries[batch]), self.tensor(self.targets[batch])
+        positive = rows_of(self.network.candidates, targets)
+        negatives = rows_of(self.network.candidates, self.other_pois(targets, self.settings.negatives))
+        margins = (asking[:, None] * (negatives - positive[:, None])).sum(dim=2)
+        norms = asking.square().sum() + positive.square().sum() + negatives.square().sum() / negatives.shape[1]
+        return F.softplus(margins).mean() + self.settings.l2 * norms / len(batch)
+
+    def score(self, queries: Queries) -> Tensor:
+        return self._asking(queries) @ self.network.candidates.T
+
+    def _asking(self, queries: Queries) -> Tensor:
+        user, last = self.tensor(queries.user), self.tensor(last_poi(queries))
+        return torch.cat([self.network.users(user), self.network.sources(last)], dim=1)

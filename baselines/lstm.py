@@ -1,0 +1,68 @@
+"""An LSTM over the current trajectory (Hochreiter and Schmidhuber, Neural Computation 1997).
+
+    s = W h_n + b,  with cross-entropy at every position
+
+The next-POI papers give no configuration. The `paper` preset reads POIs alone, which fits their low figures.
+
+Departures: the `default` preset joins a user embedding to the input and to h_n. On data full of revisits
+that is the fair sequential baseline.
+"""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context, Trial
+from bench.kit.layers import Dropout, Embedding
+from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
+
+
+class LstmSettings(SoftmaxSequenceSettings):
+    width: PositiveInt = 128
+    user: bool = True
+
+    paper: ClassVar = {
+        **SoftmaxSequenceSettings.plain,
+        "width": 128,
+        "user": False,
+        "dropout": 0.3,
+        "batch_size": 420,
+        "epochs": 50,
+    }
+
+    @classmethod
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
+        return super().suggest(trial) | {"width": trial.suggest_categorical("width", [64, 128, 256])}
+
+
+class _Network(nn.Module):
+    def __init__(self, train: Checkins, settings: LstmSettings) -> None:
+        super().__init__()
+        width, user_width = settings.width, settings.width * settings.user
+        self.pois, self.users = Embedding(train.n_pois, width), Embedding(train.n_users, user_width)
+        self.lstm = nn.LSTM(width + user_width, width, batch_first=True)
+        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(width + user_width, train.n_pois)
+
+    def forward(self, asked: Asked) -> Tensor:
+        user = self.users(asked.windows.user)
+        states, _ = self.lstm(self.dropout(torch.cat([self.pois(asked.windows.poi), user], dim=2)))
+        return self.dropout(asked.pick(torch.cat([states, user], dim=2)))
+
+
+class Lstm(SoftmaxSequenceModel):
+    settings: LstmSettings
+    tasks = ("next",)
+    cost = 50
+    within_trajectory = True
+    published: ClassVar = {
+        "nyc": {"acc@1": 0.1305, "acc@5": 0.2719, "acc@10": 0.3283, "mrr": 0.1857},
+        "tky": {"acc@1": 0.1335, "acc@5": 0.2728, "acc@10": 0.3277, "mrr": 0.1834},
+    }
+
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        return _Network(train, self.settings)
+
+    def note(self) -> str:
+        return "with a user embedding" * self.settings.user

@@ -1,0 +1,135 @@
+"""Neural collaborative filtering, as NeuMF (He et al., WWW 2017).
+
+    s(u, i) = w · [p_u ⊙ q_i ‖ MLP(p′_u ‖ q′_i)] + b
+
+The ReLU tower halves in width three times. The loss is binary cross-entropy, with fresh uniform negatives for
+each visited pair. `product_width=0` leaves the MLP alone, which is how the S²DCRec paper describes NCF.
+
+Departures from the paper: the branches are not pretrained, and the epoch is chosen on validation data with
+full ranking. The `default` preset is wider, and has dropout and weight decay.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.kit import Checkins, Context, Queries, Trial
+from bench.kit.layers import Dropout, rows_of
+from bench.kit.profiles import score_by_user
+from bench.kit.sampling import TripleSampler
+from bench.kit.training import DropRate, NeuralModel, TrainingSettings
+
+_PAIRS_PER_BLOCK = 1 << 14
+
+
+class NcfSettings(TrainingSettings):
+    width: Annotated[int, Field(ge=4)] = 64
+    """Of the tower's embeddings, and of its first layer."""
+    product_width: NonNegativeInt = 64
+    negatives: PositiveInt = 4
+    dropout: DropRate = 0.1
+    weight_decay: NonNegativeFloat = 0.1
+    learning_rate: PositiveFloat = 2e-3
+    epochs: PositiveInt = 60
+    validate_every: PositiveInt = 2
+
+    paper: ClassVar = {
+        "width": 32,
+        "product_width": 8,
+        "dropout": 0,
+        "weight_decay": 0,
+        "learning_rate": 1e-3,
+        "batch_size": 256,
+    }
+
+    @classmethod
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [32, 64, 128]),
+            "product_width": trial.suggest_categorical("product_width", [16, 64, 128]),
+            "negatives": trial.suggest_int("negatives", 1, 8),
+            "dropout": trial.suggest_float("dropout", 0, 0.5),
+            "weight_decay": trial.suggest_float("weight_decay", 1e-3, 10, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 3e-4, 1e-2, log=True),
+        }
+
+
+class _Network(nn.Module):
+    def __init__(self, train: Checkins, settings: NcfSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.widths = [settings.product_width, width]
+        self.users = nn.Parameter(torch.randn(train.n_users, sum(self.widths)) * 0.01)
+        self.pois = nn.Parameter(torch.randn(train.n_pois, sum(self.widths)) * 0.01)
+        self.dropout, self.first = Dropout(settings.dropout), nn.Linear(2 * width, width)
+        self.tower = nn.Sequential(
+            *(nn.ReLU(), self.dropout, nn.Linear(width, width // 2)),
+            *(nn.ReLU(), self.dropout, nn.Linear(width // 2, width // 4)),
+            *(nn.ReLU(), nn.Linear(width // 4, 1)),
+        )
+        self.product_weights = nn.Parameter(torch.empty(settings.product_width).uniform_(-0.2, 0.2))
+
+    def forward(self, user: Tensor, poi: Tensor) -> Tensor:
+        (user_factors, users), (poi_factors, pois) = (
+            rows_of(table, rows).split(self.widths, dim=1) for table, rows in ((self.users, user), (self.pois, poi))
+        )
+        tower = self.tower(self.first(self.dropout(torch.cat([users, pois], dim=1))))[:, 0]
+        return (user_factors * poi_factors) @ self.product_weights + tower
+
+    def halves(self) -> list[Tensor]:
+        """The factors, and each side's share of the first layer: users' two, then POIs' two."""
+        user_factors, users = self.users.split(self.widths, dim=1)
+        poi_factors, pois = self.pois.split(self.widths, dim=1)
+        for_users, for_pois = self.first.weight.chunk(2, dim=1)
+        return [
+            user_factors * self.product_weights,
+            users @ for_users.T + self.first.bias,
+            poi_factors,
+            pois @ for_pois.T,
+        ]
+
+
+class Ncf(NeuralModel):
+    settings: NcfSettings
+    network: _Network
+    tasks = ("topk", "ctr", "next")
+    cost = 20
+    published: ClassVar = {"nyc": {"auc": 0.7015, "f1": 0.6298}}
+
+    def build(self, train: Checkins, context: Context) -> nn.Module:
+        self._train, self._sampler = train, TripleSampler(train.visited, context.device)
+        return _Network(train, self.settings)
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return torch.optim.AdamW(self.network.parameters(), rate, weight_decay=decay, fused=True)
+
+    def batches(self, epoch: int) -> Sequence[Tensor]:
+        """(3, size) users, POIs and labels."""
+        draws = [self._sampler.draw() for _ in range(self.settings.negatives)]
+        negatives = (F.pad(draw[[0, 2]], (0, 0, 0, 1)) for draw in draws)
+        samples = torch.cat([F.pad(draws[0][:2], (0, 0, 0, 1), value=1), *negatives], dim=1)
+        shuffled = samples.index_select(1, torch.randperm(samples.shape[1], device=samples.device))
+        return shuffled.split(self.settings.batch_size, dim=1) if len(self._sampler) else []
+
+    def loss(self, batch: Tensor) -> Tensor:
+        logits = self.network(batch[0], batch[1])
+        return F.binary_cross_entropy_with_logits(logits, batch[2].to(logits))
+
+    def prepare_scoring(self) -> None:
+        self._halves = self.network.halves()
+
+    def score(self, queries: Queries) -> np.ndarray:
+        log_share = np.log(self._train.visitors / self._train.n_users)
+        return score_by_user(queries, self._train, self._score_users, log_share)
+
+    def _score_users(self, users: np.ndarray) -> np.ndarray:
+        user_factors, user_halves, poi_factors, poi_halves = self._halves
+        blocks = user_halves[users].split(max(_PAIRS_PER_BLOCK // len(poi_halves), 1))
+        tower = torch.cat([self.network.tower(block[:, None] + poi_halves)[..., 0] for block in blocks])
+        return (tower + user_factors[users] @ poi_factors.T).cpu().numpy()

@@ -1,0 +1,102 @@
+"""Layers that several models share."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.kit.geo import EARTH_RADIUS_KM
+
+
+def rows_of(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, with a gradient that is fast and the same on every run."""
+    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def lookup(table: Tensor, rows: Tensor) -> Tensor:
+    """`rows_of`, with zero for any row past the table's end: unknown users, POIs and categories, and padding."""
+    if not len(table):
+        return table.new_zeros(*rows.shape, table.shape[1])
+    return rows_of(table, rows.clamp(max=len(table) - 1)) * (rows < len(table))[..., None]
+
+
+def xavier_table(*sizes: int, width: int) -> nn.Parameter:
+    """Embedding tables, each initialised for its own size, stacked so that one lookup serves them all."""
+    return nn.Parameter(torch.cat([torch.randn(size, width) * math.sqrt(2 / (size + width)) for size in sizes]))
+
+
+class Embedding(nn.Module):
+    """A table read by `lookup`."""
+
+    def __init__(self, size: int, width: int, std: float = 0.1) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(size, width) * std)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return lookup(self.weight, rows)
+
+
+class Dropout(nn.Module):
+    """Dropout that takes four decisions from each random number, which is most of its cost on a CPU."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values * self.mask(values.shape, values) if self.training and self.rate else values
+
+    def mask(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
+        """0 for what is dropped, and 1 / (1 − rate) for the rest."""
+        count = math.prod(shape)
+        bits = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device).random_(-(2**63), None)
+        kept = bits.view(torch.int16)[:count].view(shape) >= int(self.rate * 2**16) - 2**15
+        return kept.to(like.dtype).div_(1 - self.rate)
+
+
+class TransformerLayer(nn.Module):
+    """A post-norm Transformer layer on (sequences, positions, width)."""
+
+    def __init__(self, width: int, heads: int, inner: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, Dropout(dropout)
+        self.query_key_value, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(nn.Linear(width, inner), nn.ReLU(), self.dropout, nn.Linear(inner, width))
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, states: Tensor, bias: Tensor | None = None) -> Tensor:
+        """`bias` is added to the (sequences, heads, positions, positions) logits. It also holds any mask."""
+        query, key, value = self.query_key_value(states).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        logits = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
+        weights = (logits if bias is None else logits + bias).softmax(dim=3)
+        attended = (self.dropout(weights) @ value).transpose(1, 2).flatten(2)
+        states = self.first_norm(states + self.dropout(self.merge(attended)))
+        return self.second_norm(states + self.dropout(self.feed_forward(states)))
+
+
+def causal_mask(states: Tensor) -> Tensor:
+    """The attention bias that hides later positions."""
+    return states.new_full((states.shape[1],) * 2, -torch.inf).triu(1)
+
+
+def sinusoids(states: Tensor) -> Tensor:
+    """(positions, width) position codes for (sequences, positions, width) states."""
+    _, length, width = states.shape
+    rates = 10_000 ** -(torch.arange(0, width, 2).to(states) / width)
+    angles = torch.arange(length).to(states)[:, None] * rates
+    return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :width]
+
+
+def distances_km(points: Tensor, others: Tensor) -> Tensor:
+    """(..., a, b) great-circle distances between (..., a, 3) and (..., b, 3) unit vectors; 0 where one is NaN."""
+    squared = (points[..., :, None, 0] - others[..., None, :, 0]).square_()
+    for axis in (1, 2):
+        gap = points[..., :, None, axis] - others[..., None, :, axis]
+        squared.addcmul_(gap, gap)
+    return squared.nan_to_num_().sqrt_().mul_(0.5).clamp_(max=1).asin_().mul_(2 * EARTH_RADIUS_KM)
+
+
+def sampled_softmax_loss(logits: Tensor) -> Tensor:
+    """The mean cross-entropy of (samples, candidates) logits whose first column is the target's."""
+    return -F.log_softmax(logits, dim=1)[:, 0].mean()

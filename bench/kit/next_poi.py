@@ -1,0 +1,72 @@
+"""Models that learn to predict the next check-in, from queries made as the test's are."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from bench.kit.checkins import Checkins
+from bench.kit.context import Context
+from bench.kit.queries import Queries, training_queries
+from bench.kit.training import NeuralModel, TrainingSettings
+
+
+class NextPoiSettings(TrainingSettings):
+    weight_decay: NonNegativeFloat = 0
+    decoupled_decay: bool = True
+    """AdamW's decay. Off, it is an L2 term in Adam's gradient."""
+
+
+class NextPoiModel(NeuralModel):
+    """A batch is an array of positions in `queries`, the training queries, and in `targets`, their answers."""
+
+    settings: NextPoiSettings
+    tasks = ("next",)
+
+    @abstractmethod
+    def build_network(self, train: Checkins, context: Context) -> nn.Module:
+        """The untrained network."""
+
+    def build(self, train: Checkins, context: Context) -> nn.Module:
+        self.rng, self.device = context.rng, context.device
+        self.queries, self.targets = training_queries(train, context.target_time)
+        return self.build_network(train, context)
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        settings = self.settings
+        kind = torch.optim.AdamW if settings.decoupled_decay else torch.optim.Adam
+        return kind(self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+    def batches(self, epoch: int) -> Sequence[np.ndarray]:
+        return self.deal(np.arange(len(self.targets)), block_size=1)
+
+    def deal(self, samples: np.ndarray, block_size: int) -> list[np.ndarray]:
+        """Shuffle into batches, keeping blocks of neighbours in `samples` together, since they share work."""
+        count, size = len(samples), self.settings.batch_size
+        blocks = (np.arange(count) + self.rng.integers(block_size)) // block_size
+        shuffled = samples[np.argsort(self.rng.permutation(count // block_size + 2)[blocks], kind="stable")]
+        return [shuffled[start : start + size] for start in range(0, count, size)]
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        """On the device; in the network's precision if the values are not whole numbers."""
+        dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
+        return torch.tensor(values, dtype=dtype, device=self.device)
+
+    def other_pois(self, targets: Tensor, count: int = 1) -> Tensor:
+        """(targets, count) uniform negatives. Visited POIs stay among them, since most targets are revisits."""
+        n_pois = self.queries.log.n_pois
+        return (targets[:, None] + torch.randint(1, n_pois, (len(targets), count), device=targets.device)) % n_pois
+
+
+def last_poi(queries: Queries) -> np.ndarray:
+    """Where each query's user last checked in; `n_pois` if that is outside the catalogue, or nowhere."""
+    return np.where(queries.last < 0, queries.log.n_pois, queries.log.poi[queries.last])
+
+
+def or_popularity(logits: Tensor, without_history: np.ndarray, train: Checkins) -> Tensor:
+    """Log popularity instead of these rows. In `topk`, a user may have no check-in to start from."""
+    logits[without_history] = torch.tensor(np.log(train.popularity)).to(logits)
+    return logits

@@ -1,0 +1,144 @@
+"""Runs of one user's consecutive check-ins, such as trajectories or stays, and the links between them.
+
+A run is named by its last row. The run of a row therefore ends at that row, and can never hold what the user
+did next.
+"""
+
+from functools import cached_property
+
+import numba
+import numpy as np
+
+from bench.kit.checkins import Checkins
+from bench.kit.ragged import Ragged
+
+
+class Runs:
+    """A check-in joins its user's open run if it comes within the time limit, and `may_join` allows it."""
+
+    def __init__(self, log: Checkins, limit_seconds: float, may_join: np.ndarray | bool = True) -> None:
+        self.log, previous = log, log.previous
+        joins = (previous >= 0) & may_join & (log.time - log.time[previous] <= limit_seconds)
+        self.position = np.column_stack([log.lat, log.lon])
+        first, means = _follow(previous, joins, np.column_stack([self.position, log.time]))
+        self.centroid, self.mean_time = means[:, :2], means[:, 2]
+        """For each row, its run's mean latitude and longitude, and mean time."""
+        self.first = first
+        """For each row, the first row of its run."""
+
+        # A run closes at the user's next check-in, or at the first row of anyone past the time limit.
+        closes_at = np.searchsorted(log.time, log.time + limit_seconds, side="right")
+        later = np.flatnonzero(previous >= 0)
+        closes_at[previous[later]] = np.minimum(closes_at[previous[later]], later)
+        whole = np.setdiff1d(np.arange(len(log)), previous[joins])
+        self.whole = whole[np.argsort(closes_at[whole], kind="stable")]
+        """The runs that grow no further, in the order in which they close."""
+        self.closes_at = closes_at[self.whole]
+
+    def members(self, runs: np.ndarray, limit: int | None = None) -> Ragged:
+        """Each run's rows; only the latest `limit` if that is given."""
+        stops = self.log.timeline_position[runs] + 1
+        lengths = stops - self.log.timeline_position[self.first[runs]]
+        return Ragged.from_slices(self.log.timelines.values, stops - lengths.clip(0, limit), stops)
+
+    def earlier(self, runs: np.ndarray, count: int) -> np.ndarray:
+        """(runs, count) of the same user's earlier runs, latest first; -1 pads."""
+        chain = [runs]
+        for _ in range(count):
+            chain.append(np.where(chain[-1] < 0, -1, self.log.previous[self.first[chain[-1]]]))
+        return np.column_stack(chain)[:, 1:]
+
+    def similar(self, runs: np.ndarray, count: int, min_jaccard: float) -> np.ndarray:
+        """(runs, count) of other users' runs that had closed by then and share the most POIs; -1 pads."""
+        asked, (sizes, holders) = self._poi_sets(runs), self._index
+        found = np.full((len(runs), count), -1)
+        if found.size:
+            visible = np.searchsorted(self.closes_at, runs, side="right")
+            _most_similar(
+                (asked.offsets, asked.values, self.log.user[runs], visible),
+                (holders.offsets, holders.values, self._whole_user, sizes),
+                float(min_jaccard),
+                found,
+            )
+        return np.where(found < 0, -1, self.whole[found])
+
+    @cached_property
+    def _whole_user(self) -> np.ndarray:
+        return self.log.user[self.whole]
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, Ragged]:
+        """How many POIs each whole run has, and each POI's whole runs."""
+        sets = self._poi_sets(self.whole)
+        by_poi = Ragged.from_groups(sets.values, self.log.n_pois)
+        return sets.lengths, Ragged(by_poi.offsets, sets.owner[by_poi.values])
+
+    def _poi_sets(self, runs: np.ndarray) -> Ragged:
+        """Each run's distinct catalogue POIs."""
+        members, n_pois = self.members(runs), self.log.n_pois
+        poi = self.log.poi[members.values]
+        run, poi = np.divmod(np.unique((members.owner * n_pois + poi)[poi < n_pois]), n_pois)
+        return Ragged.from_lengths(np.bincount(run, minlength=len(runs)), poi)
+
+
+@numba.njit(cache=True)
+def _follow(previous: np.ndarray, joins: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, its run's first row and the mean of `values` so far."""
+    first, size, mean = np.arange(len(joins)), np.ones(len(joins)), values.copy()
+    for row in np.flatnonzero(joins):
+        before = previous[row]
+        first[row], size[row] = first[before], size[before] + 1
+        mean[row] = mean[before] + (values[row] - mean[before]) / size[row]
+    return first, mean
+
+
+@numba.njit(cache=True)
+def _most_similar(
+    asking: tuple[np.ndarray, ...], index: tuple[np.ndarray, ...], min_jaccard: float, found: np.ndarray
+) -> None:
+    """Fill each row of `found` with whole runs, by Jaccard similarity and then by recency."""
+    offsets, pois, user, visible = asking
+    starts, holders, holder_user, sizes = index
+    shared, met = np.zeros(len(sizes), np.int64), np.empty(len(sizes), np.int64)
+    best = np.empty(found.shape[1])
+    for query in range(len(found)):
+        count = 0
+        for poi in pois[offsets[query] : offsets[query + 1]]:
+            runs = holders[starts[poi] : starts[poi + 1]]
+            # Latest first, so that few of them displace an earlier find.
+            for run in runs[: np.searchsorted(runs, visible[query])][::-1]:
+                if holder_user[run] != user[query]:
+                    met[count] = run
+                    count += shared[run] == 0
+                    shared[run] += 1
+        best[:] = -1
+        top = found[query]
+        for run in met[:count]:
+            jaccard = shared[run] / (offsets[query + 1] - offsets[query] + sizes[run] - shared[run])
+            shared[run] = 0
+            place = len(top)
+            while jaccard >= min_jaccard and place > 0 and (jaccard, run) > (best[place - 1], top[place - 1]):
+                place -= 1
+                if place + 1 < len(top):
+                    best[place + 1], top[place + 1] = best[place], top[place]
+                best[place], top[place] = jaccard, run
+
+
+class Neighbourhoods:
+    """Each run itself, its user's latest earlier runs, and other users' most similar closed ones."""
+
+    def __init__(self, runs: Runs, own: int, similar: int, min_jaccard: float) -> None:
+        self.runs, self._own, self._similar, self._min_jaccard = runs, own, similar, min_jaccard
+        self._known: np.ndarray | None = None
+
+    def search_all(self) -> None:
+        """Search once for every row, which pays when each is asked about in every epoch."""
+        rows = np.arange(len(self.runs.log))
+        self._known = np.concatenate([self._search(block) for block in np.array_split(rows, len(rows) // 8192 + 1)])
+
+    def of(self, runs: np.ndarray) -> Ragged:
+        return Ragged.from_padded(self._search(runs) if self._known is None else self._known[runs])
+
+    def _search(self, runs: np.ndarray) -> np.ndarray:
+        similar = self.runs.similar(runs, self._similar, self._min_jaccard)
+        return np.column_stack([runs, self.runs.earlier(runs, self._own), similar]).astype(np.int32)

@@ -1,0 +1,99 @@
+"""Attention from each node of a graph to the nodes most like it, with a code for their distance in hops."""
+
+import numba
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from torch import Tensor, nn
+
+from bench.kit.attention import attend
+from bench.kit.graphs import Lists, SparseMatrix, incidence
+from bench.kit.ragged import Ragged
+
+_BLOCK_ROWS = 256
+_GROUP = 64
+
+
+def best_matches(asking: Tensor, offered: Tensor, count: int, tie_order: Tensor) -> tuple[Tensor, Tensor]:
+    """(nodes, count) matches and their values of `asking @ offered.T`. Each node's first is itself, at infinity.
+
+    Nodes that are described alike tie exactly, so candidates are laid out in `tie_order`.
+    """
+    total = len(asking)
+    groups = -(-total // _GROUP)
+    candidates = F.pad(offered[tie_order], (0, 0, 0, groups * _GROUP - total))
+    position = tie_order.argsort()
+    found, values = [], []
+    for rows in torch.arange(total, device=asking.device).split(_BLOCK_ROWS):
+        similarity = asking[rows] @ candidates.T
+        similarity[:, total:] = -torch.inf
+        similarity.scatter_(1, position[rows, None], torch.inf)
+        # The best entries lie in the groups with the best maxima, and finding those is far cheaper than a top-k.
+        grouped = similarity.view(len(rows), groups, _GROUP)
+        best_groups = grouped.amax(dim=2).topk(min(count, groups)).indices
+        top = grouped.gather(1, best_groups[..., None].expand(-1, -1, _GROUP)).flatten(1).topk(count)
+        found.append(tie_order[best_groups.gather(1, top.indices // _GROUP) * _GROUP + top.indices % _GROUP])
+        values.append(top.values)
+    return torch.cat(found), torch.cat(values)
+
+
+class Samples(nn.Module):
+    """For each node i and sample j, x_ij = h_j + code[hops from i to j]. `max_hops` is 3 or 4."""
+
+    def __init__(self, samples: Tensor, graph: sparse.csr_array, max_hops: int) -> None:
+        super().__init__()
+        chosen, codes = samples.cpu().numpy(), max_hops + 1
+        nodes, count = chosen.shape
+        hops = np.minimum(hop_counts(graph.indptr, graph.indices, chosen), max_hops)
+        # x_ij depends only on j and the hop count, so each such pair is computed once.
+        pairs, lists = Ragged(np.arange(nodes + 1) * count, (chosen * codes + hops).ravel()).renumbered()
+        terms = Ragged.from_padded(np.column_stack([pairs // codes, nodes + pairs % codes]))
+        self.add_codes, self.lists = SparseMatrix(incidence(terms, nodes + codes)), Lists(lists)
+        self.to(samples.device)
+
+
+class SampledAttention(nn.Module):
+    """t_i = [Σ_j softmax_j(h_i W_q · x_ij W_k / √head width) x_ij W_v for each head] W_m."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.matrices = nn.Parameter(
+            torch.stack([nn.init.xavier_uniform_(torch.empty(width, width)) for _ in range(4)])
+        )
+        """W_q, W_k, W_v and W_m."""
+
+    def forward(self, states: Tensor, codes: Tensor, samples: Samples, scale: float = 1) -> Tensor:
+        """h + scale · t."""
+        heads, width = self.heads, states.shape[1]
+        query, key, value = self.matrices[:3].unflatten(2, (heads, -1))
+        merge = self.matrices[3].unflatten(0, (heads, -1))
+        asking = torch.einsum("ahd,bhd->ahb", query, key).flatten(1) / (width // heads) ** 0.5
+        answering = torch.einsum("ahd,hdb->hab", value, merge).flatten(0, 1) * scale
+        table = samples.add_codes(torch.cat([states, codes]))
+        pooled = attend((states @ asking).unflatten(1, (heads, width)), samples.lists, table)
+        return states + pooled.flatten(1) @ answering
+
+
+@numba.njit(cache=True)
+def hop_counts(starts: np.ndarray, adjacent: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The steps from each node to each of its samples in a symmetric graph; 4 for any more than 3."""
+    hops = np.full(samples.shape, 4)
+    reached_from, steps = np.full(len(samples), -1), np.zeros(len(samples), np.int64)
+    for node in range(len(samples)):
+        near = adjacent[starts[node] : starts[node + 1]]
+        for middle in near:
+            for far in adjacent[starts[middle] : starts[middle + 1]]:
+                reached_from[far], steps[far] = node, 2
+        reached_from[near], steps[near] = node, 1
+        reached_from[node], steps[node] = node, 0
+        for place, sample in enumerate(samples[node]):
+            if reached_from[sample] == node:
+                hops[node, place] = steps[sample]
+                continue
+            for beside in adjacent[starts[sample] : starts[sample + 1]]:
+                if reached_from[beside] == node:
+                    hops[node, place] = 3
+                    break
+    return hops

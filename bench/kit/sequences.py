@@ -1,0 +1,132 @@
+"""Models that read a window of check-ins causally, and so learn from all its positions in one pass."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from bench.kit.layers import rows_of
+from bench.kit.model import Trial
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings
+from bench.kit.queries import Queries
+from bench.kit.softmax import softmax_loss
+from bench.kit.training import DropRate, Schedule
+from bench.kit.windows import Windows
+
+
+class SequenceSettings(NextPoiSettings):
+    window: PositiveInt = 50
+    """The most check-ins that are read at once."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Windows, and the positions in them after which the next check-in is asked for."""
+
+    windows: Windows
+    positions: Tensor
+    """Among the flattened (windows, positions)."""
+
+    def pick(self, values: Tensor) -> Tensor:
+        """(asked, ...) from (windows, positions, ...)."""
+        return rows_of(values.flatten(0, 1), self.positions)
+
+
+class SequenceModel(NextPoiModel):
+    """The output at a position may depend on that position and earlier ones only."""
+
+    settings: SequenceSettings
+    within_trajectory: ClassVar[bool] = False
+    """Whether a window stops at the start of the current trajectory."""
+
+    @abstractmethod
+    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+        """The loss of predicting `self.targets[samples]` at the asked positions."""
+
+    @abstractmethod
+    def window_scores(self, asked: Asked) -> Tensor:
+        """(asked, n_pois) scores. Only each window's last position is asked."""
+
+    def score(self, queries: Queries) -> Tensor:
+        lengths = np.minimum(queries.depth(self.within_trajectory), self.settings.window)
+        windows = Windows(queries.log, queries.last, lengths, queries.known_user, self.device)
+        return self.window_scores(Asked(windows, windows.ends))
+
+    def batches(self, epoch: int) -> Sequence[np.ndarray]:
+        """Cut the sequences into windows, at new places in each epoch, and batch windows of like length."""
+        queries, window = self.queries, self.settings.window
+        depth, position = queries.depth(self.within_trajectory), queries.log.timeline_position[queries.last]
+        start = position + 1 - depth
+        shift = 0 if self.within_trajectory else self.rng.integers(window, size=len(queries.log))[start]
+        # Each sample's window, named by its first place in the timelines.
+        self._first = start + np.maximum((depth - 1 + shift) // window * window - shift, 0)
+        firsts, owner, sizes = np.unique(self._first, return_inverse=True, return_counts=True)
+        lengths = np.zeros(len(firsts), np.int64)
+        np.maximum.at(lengths, owner, position + 1 - self._first)
+
+        order = np.argsort(lengths * self.rng.uniform(1, 1.5, len(lengths)))
+        batch_of = np.empty(len(order), np.int64)
+        batch_of[order] = (np.cumsum(sizes[order]) - sizes[order]) // self.settings.batch_size
+        samples = np.lexsort((position, batch_of[owner]))
+        batches = np.split(samples, np.flatnonzero(np.diff(batch_of[owner][samples])) + 1)
+        return [batches[at] for at in self.rng.permutation(len(batches)) if len(batches[at])]
+
+    def loss(self, batch: np.ndarray) -> Tensor:
+        queries, first = self.queries[batch], self._first[batch]
+        step = queries.log.timeline_position[queries.last] - first
+        is_final = np.append(first[1:] != first[:-1], True)
+        windows = Windows(queries.log, queries.last[is_final], step[is_final] + 1, queries.user[is_final], self.device)
+        positions = (np.cumsum(is_final) - is_final) * (step.max() + 1) + step
+        return self.window_loss(Asked(windows, torch.tensor(positions, device=self.device)), batch)
+
+
+class SoftmaxSequenceSettings(SequenceSettings):
+    """Defaults that suit most such models: a few epochs at a high, falling rate, well regularised."""
+
+    dropout: DropRate = 0.4
+    label_smoothing: DropRate = 0.1
+    weight_decay: NonNegativeFloat = 0.1
+    learning_rate: PositiveFloat = 1e-2
+    schedule: Schedule = "linear"
+    batch_size: PositiveInt = 1024
+    epochs: PositiveInt = 12
+
+    plain: ClassVar[Mapping[str, Any]] = {
+        "dropout": 0,
+        "label_smoothing": 0,
+        "weight_decay": 0,
+        "decoupled_decay": False,
+        "learning_rate": 1e-3,
+        "schedule": "constant",
+    }
+    """Adam and nothing more, for a `paper` preset to start from."""
+
+    @classmethod
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
+        return {
+            "dropout": trial.suggest_float("dropout", 0, 0.7),
+            "weight_decay": trial.suggest_float("weight_decay", 0.01, 1, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+        }
+
+
+class SoftmaxSequenceModel(SequenceModel):
+    """The network maps `Asked` to one state for each asked position, and has a linear layer `output`."""
+
+    settings: SoftmaxSequenceSettings
+
+    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+        output, targets = self._output, self.tensor(self.targets[samples])
+        return softmax_loss(self.network(asked), output.weight, targets, output.bias, self.settings.label_smoothing)
+
+    def window_scores(self, asked: Asked) -> Tensor:
+        return self._output(self.network(asked))
+
+    @property
+    def _output(self) -> nn.Linear:
+        return cast(nn.Linear, self.network.output)

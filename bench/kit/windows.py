@@ -1,0 +1,78 @@
+"""Runs of one user's check-ins, padded into tensors, for models that read sequences."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.kit.checkins import DAY_SECONDS, Checkins
+from bench.kit.geo import unit_vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Columns are (windows, positions), oldest first and padded at the end.
+
+    Padding has the unknown POI and category. A causal network needs no mask for it.
+    """
+
+    log: Checkins
+    last: np.ndarray
+    """Each window's last row, or -1 for an empty one."""
+    lengths: np.ndarray
+    users: np.ndarray
+    device: str
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Rows of the log; -1 pads."""
+        steps = np.arange(max(self.lengths.max(), 1))
+        positions = (self.log.timeline_position[self.last] + 1 - self.lengths)[:, None] + steps
+        return np.where(steps < self.lengths[:, None], self.log.timelines.values.take(positions, mode="clip"), -1)
+
+    def column(self, values: np.ndarray, padding: float = 0) -> Tensor:
+        """Any column of the log."""
+        return self._tensor(np.where(self.rows < 0, padding, values[self.rows]))
+
+    @cached_property
+    def present(self) -> Tensor:
+        return self._tensor(self.rows >= 0)
+
+    @cached_property
+    def user(self) -> Tensor:
+        return self._tensor(self.users)[:, None].expand(self.rows.shape)
+
+    @cached_property
+    def poi(self) -> Tensor:
+        return self.column(self.log.poi, self.log.n_pois)
+
+    @cached_property
+    def category(self) -> Tensor:
+        return self.column(self.log.category, self.log.n_categories)
+
+    @cached_property
+    def hour_of_week(self) -> Tensor:
+        return self.column(self.log.weekday, 0) * 24 + self.column(self.log.hour, 0)
+
+    @cached_property
+    def days(self) -> Tensor:
+        """Days before the window's last check-in. Differences are taken in whole seconds first."""
+        seconds = self.log.time[self.last][:, None] - self.log.time[self.rows]
+        return self._tensor(np.where(self.rows < 0, 0, seconds / DAY_SECONDS))
+
+    @cached_property
+    def point(self) -> Tensor:
+        """(windows, positions, 3) unit vectors, or NaN."""
+        lat, lon = (np.where(self.rows < 0, np.nan, each[self.rows]) for each in (self.log.lat, self.log.lon))
+        return self._tensor(unit_vectors(lat, lon))
+
+    @cached_property
+    def ends(self) -> Tensor:
+        """Where each window's last check-in is, among the flattened positions."""
+        return self._tensor(np.arange(len(self.last)) * self.rows.shape[1] + np.maximum(self.lengths - 1, 0))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
+        return torch.tensor(values, dtype=dtype, device=self.device)
