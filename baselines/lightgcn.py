@@ -22,7 +22,7 @@ from bench.kit.training import TrainingSettings
 class LightGcnSettings(TrainingSettings):
     width: PositiveInt = 64
     layers: NonNegativeInt = 3
-    l2: NonNegativeFloat = 1e-4
+    l2: NonNegativeFloat = 3e-3
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 500
     validate_every: PositiveInt = 5

@@ -121,8 +121,7 @@ class Stan(NextPoiModel):
         others = _match(
             whole, by_visit, rows_of(table, negatives), distances_km(windows.point, self._points[negatives])
         )
-        positive = (wanted * rows_of(table, targets)).sum(dim=1, keepdim=True)
-        return sampled_softmax_loss(torch.cat([positive, others.masked_fill(negatives == targets[:, None], -1e9)], 1))
+        return sampled_softmax_loss((wanted * rows_of(table, targets)).sum(dim=1), others, targets, negatives)
 
     def score(self, queries: Queries) -> Tensor:
         windows, whole, by_visit = self._encode(queries)

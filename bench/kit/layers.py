@@ -97,6 +97,7 @@ def distances_km(points: Tensor, others: Tensor) -> Tensor:
     return squared.nan_to_num_().sqrt_().mul_(0.5).clamp_(max=1).asin_().mul_(2 * EARTH_RADIUS_KM)
 
 
-def sampled_softmax_loss(logits: Tensor) -> Tensor:
-    """The mean cross-entropy of (samples, candidates) logits whose first column is the target's."""
-    return -F.log_softmax(logits, dim=1)[:, 0].mean()
+def sampled_softmax_loss(positive: Tensor, negative: Tensor, targets: Tensor, negatives: Tensor) -> Tensor:
+    """The mean cross-entropy of each target's logit against (samples, negatives) logits of shared negatives."""
+    negative = negative.masked_fill(negatives == targets[:, None], -torch.inf)
+    return -F.log_softmax(torch.cat([positive[:, None], negative], dim=1), dim=1)[:, 0].mean()

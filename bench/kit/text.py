@@ -1,9 +1,12 @@
-"""Vectors for short texts, from a frozen language model. They are computed once and cached."""
+"""Pretrained language models, and cached vectors of short texts from a frozen one."""
 
 import hashlib
+import importlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,21 +32,29 @@ def text_vectors(texts: Sequence[str], encoder: str, cache_dir: Path) -> np.ndar
     return np.load(path)
 
 
-@torch.no_grad()
-def _encode(texts: list[str], encoder: str) -> np.ndarray:
+def require_text_extra(library: str) -> ModuleType:
     try:
-        import transformers
+        return importlib.import_module(library)
     except ImportError as error:
-        raise ModelError(
-            f"text vectors from {encoder} need the text extra. In poimark's folder, run: pip install '.[text]'"
-        ) from error
+        raise ModelError("it needs the text extra. In poimark's folder, run: pip install '.[text]'") from error
+
+
+def load_pretrained(name: str, kind: str = "AutoModel") -> tuple[Any, Any]:
+    """A tokenizer and a float32 network. Only safetensors weights are read, so loading runs no code."""
+    transformers = require_text_extra("transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
-        network = transformers.AutoModel.from_pretrained(encoder, use_safetensors=True).eval()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        network = getattr(transformers, kind).from_pretrained(name, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise ModelError(f"the language model {encoder} could not be loaded: {str(error).splitlines()[0]}") from error
+        raise ModelError(f"the language model {name} could not be loaded: {str(error).splitlines()[0]}") from error
+    return tokenizer, network.float().eval()
+
+
+@torch.no_grad()
+def _encode(texts: list[str], encoder: str) -> np.ndarray:
+    tokenizer, network = load_pretrained(encoder)
     vectors = []
     for start in range(0, len(texts), _BATCH):
         tokens = tokenizer(texts[start : start + _BATCH], padding=True, truncation=True, return_tensors="pt")

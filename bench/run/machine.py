@@ -43,6 +43,14 @@ def _count_gpus() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor's pages back, only to fault them in again in the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
 def describe_hardware(device: str) -> str:
     import torch
 

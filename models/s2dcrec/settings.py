@@ -36,17 +36,18 @@ class S2dcrecSettings(TrainingSettings):
     gamma_micro: Share = 0.3
     """With `gamma_bpr`, γ₁ and γ₂ of Eq. 28. γ₃ is the rest of 1."""
     alpha: Share = 0.2
-    beta: NonNegativeFloat = 0.01
+    beta: NonNegativeFloat = 0.1
     """`alpha_beta` is L_BPR + β (α L_micro + (1 − α) L_macro)."""
     sum_bpr: bool = False
     temperature: PositiveFloat = 0.2
     pool_size: Annotated[int, Field(ge=2)] = 257
     """Users, and POIs, contrasted with each other in a step."""
-    l2: NonNegativeFloat = 1e-4
+    l2: NonNegativeFloat = 1e-5
     l2_on_all: bool = False
     """Penalise the weight matrices too, and not just the embeddings."""
     learning_rate: PositiveFloat = 3e-3
-    patience: PositiveInt = 10
+    epochs: PositiveInt = 60
+    patience: PositiveInt = 15
 
     # Each of the paper's six ablations turns one of these off.
     spatio_temporal_channel: bool = True

@@ -1,0 +1,1 @@
+"""RecBole's own models, on our split. `family.py` describes them."""
