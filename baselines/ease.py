@@ -35,6 +35,7 @@ class EaseSettings(Settings):
 
 class Ease(ProfileModel):
     settings: EaseSettings
+    tasks = ("topk", "ctr", "next")
     cost = 2
 
     def cannot_run(self, train: Checkins) -> str:

@@ -54,6 +54,7 @@ class _Factors(nn.Module):
 class Fpmc(NextPoiModel):
     settings: FpmcSettings
     network: _Factors
+    tasks = ("next",)
     cost = 15
     published: ClassVar = {
         "nyc": {"acc@1": 0.1003, "acc@5": 0.2126, "acc@10": 0.2970, "mrr": 0.1701},

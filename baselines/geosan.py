@@ -145,7 +145,7 @@ class GeoSan(SequenceModel):
         negatives, log_chances = self._draw_negatives(targets)
         vectors = network.poi_vectors()
         states = network(vectors, asked.windows.poi)
-        windows, length, count = *states.shape[:2], 1 + negatives.shape[1]
+        (windows, length, _), count = states.shape, 1 + negatives.shape[1]
         candidates = targets.new_zeros(windows * length, count)
         candidates[asked.positions] = torch.cat([targets[:, None], negatives], dim=1)
         scores = network.match(

@@ -37,6 +37,7 @@ class IalsSettings(Settings):
 
 class Ials(ProfileModel):
     settings: IalsSettings
+    tasks = ("topk", "ctr", "next")
     cost = 4
 
     def learn(self, train: Checkins, context: Context) -> None:

@@ -35,6 +35,7 @@ class ItemKnnSettings(Settings):
 
 class ItemKnn(ProfileModel):
     settings: ItemKnnSettings
+    tasks = ("topk", "ctr", "next")
     cost = 2
 
     def learn(self, train: Checkins, context: Context) -> None:

@@ -96,7 +96,9 @@ class _Network(nn.Module):
 
     def encode(self, triples: np.ndarray, visits: SparseMatrix) -> tuple[Tensor, Tensor]:
         lists, (as_head, as_tail) = self._lists(triples), self._relation_factors()
-        user_total, entity_total, entities = self.users, self.entities, self.entities
+        user_total: Tensor = self.users
+        entities: Tensor = self.entities
+        entity_total = entities
         for _ in range(self.settings.layers):
             projected = entities @ self.projection
             parts = (
@@ -154,7 +156,8 @@ class _Network(nn.Module):
         mean = self._on_device(
             normalise_rows(sparse.csr_array((ones, (self.heads[triples], self.tails[triples])), shape))
         )
-        (as_head, as_tail), total, entities = self._relation_factors(), self.entities, self.entities
+        entities: Tensor = self.entities
+        (as_head, as_tail), total = self._relation_factors(), entities
         for _ in range(self.settings.layers):
             entities = self._finish(as_head * mean(entities * as_tail))
             total = total + entities

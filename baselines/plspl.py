@@ -104,10 +104,10 @@ class _Network(nn.Module):
         last = np.where(first < 0, -1, log.previous[first])
         history = Queries(log, windows.users, last, last + 1).history()
         # Windows of one user share rows, and a row's logit is the same in all of them.
-        rows, shared, entry = np.unique(history.values, return_index=True, return_inverse=True)
+        rows, shared, inverse = np.unique(history.values, return_index=True, return_inverse=True)
         columns = (log.poi[rows], log.category[rows], log.weekday[rows] * 24 + log.hour[rows])
         *fields, owner, row_owner, entry = (
-            torch.tensor(each, device=user.device) for each in (*columns, history.owner, history.owner[shared], entry)
+            torch.tensor(each, device=user.device) for each in (*columns, history.owner, history.owner[shared], inverse)
         )
         items = torch.cat(self._fields(*fields), dim=1)
         logits = rows_of((self.describe(items) * rows_of(user, row_owner)).sum(dim=1), entry)

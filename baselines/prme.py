@@ -64,6 +64,7 @@ class _Spaces(nn.Module):
 class Prme(NextPoiModel):
     settings: PrmeSettings
     network: _Spaces
+    tasks = ("next",)
     cost = 20
     published: ClassVar = {
         "nyc": {"acc@1": 0.1159, "acc@5": 0.2236, "acc@10": 0.3105, "mrr": 0.1712},

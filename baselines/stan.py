@@ -100,6 +100,7 @@ class _Network(nn.Module):
 class Stan(NextPoiModel):
     settings: StanSettings
     network: _Network
+    tasks = ("next",)
     cost = 150
     needs_coordinates = True
     published: ClassVar = {
@@ -126,9 +127,9 @@ class Stan(NextPoiModel):
     def score(self, queries: Queries) -> Tensor:
         windows, whole, by_visit = self._encode(queries)
         # Queries of one user share most of their visits, so each visit's distances are taken once.
-        _, first, visit = np.unique(windows.rows, return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(windows.rows, return_index=True, return_inverse=True)
         points, table, blocks = windows.point.flatten(0, 1)[first], self.network.pois.weight, []
-        visit = self.tensor(visit.reshape(windows.rows.shape))
+        visit = self.tensor(inverse.reshape(windows.rows.shape))
         size = max(_VALUES_PER_BLOCK // windows.rows.size, 1)
         for vectors, places in zip(table.split(size), self._points.split(size), strict=True):
             blocks.append(_match(whole, by_visit, vectors, rows_of(distances_km(points, places), visit)))
@@ -144,7 +145,8 @@ class Stan(NextPoiModel):
     def _encode(self, queries: Queries) -> tuple[Windows, Tensor, Tensor]:
         windows, now = self._windows(queries), queries.log.time[queries.last]
         ahead = (now if queries.target_time is None else queries.target_time) - now
-        return windows, *self.network(windows, self.tensor(ahead / DAY_SECONDS))
+        whole, by_visit = self.network(windows, self.tensor(ahead / DAY_SECONDS))
+        return windows, whole, by_visit
 
 
 def _match(whole: Tensor, by_visit: Tensor, candidates: Tensor, km: Tensor) -> Tensor:

@@ -210,6 +210,7 @@ class _Network(nn.Module):
 class Sthgcn(NextPoiModel):
     settings: SthgcnSettings
     network: _Network
+    tasks = ("next",)
     cost = 200
     published: ClassVar = {
         "nyc": {"acc@1": 0.2734, "acc@5": 0.5361, "acc@10": 0.6244, "mrr": 0.3915},

@@ -53,6 +53,7 @@ class UsgSettings(Settings):
 
 class Usg(ProfileModel):
     settings: UsgSettings
+    tasks = ("topk", "ctr", "next")
     cost = 4
     needs_coordinates = True
 

@@ -70,7 +70,7 @@ class Harness:
             cache_dir=cache_dir(),
             device=self.device,
             target_time=self.problem.split.protocol.target_time,
-            retrieve=self.retriever and partial(score_matrix, self.retriever),
+            retrieve=None if self.retriever is None else partial(score_matrix, self.retriever),
             progress=self.progress,
             clock=self.clock,
         )

@@ -22,7 +22,7 @@ def topk_values(ranks: np.ndarray, query: np.ndarray) -> dict[str, np.ndarray]:
     """Each query's metrics, from the ranks of all its targets."""
     rank = np.where(ranks == MISS, np.inf, ranks)
     targets = np.bincount(query)
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for k in TOPK_CUTOFFS:
         hits = np.bincount(query, rank <= k)
         ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))[np.minimum(targets, k) - 1]

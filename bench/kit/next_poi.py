@@ -24,7 +24,6 @@ class NextPoiModel(NeuralModel):
     """A batch is an array of positions in `queries`, the training queries, and in `targets`, their answers."""
 
     settings: NextPoiSettings
-    tasks = ("next",)
 
     @abstractmethod
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

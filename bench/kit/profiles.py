@@ -14,8 +14,6 @@ from bench.kit.queries import Queries
 class ProfileModel(Model):
     """A user with no visit to learn from gets each POI's share of all users."""
 
-    tasks = ("topk", "ctr", "next")
-
     @abstractmethod
     def learn(self, train: Checkins, context: Context) -> None:
         """What `fit` does."""

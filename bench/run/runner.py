@@ -79,7 +79,7 @@ class Run:
         return results
 
     def _reuse(self, job: Job) -> bool:
-        found = [stored for task in job.tasks if (stored := self.store.find(job.key(task), job.seed, job.label))]
+        found = [pair for task in job.tasks if (pair := self.store.find(job.key(task), job.seed, job.label))]
         if len(found) < len(job.tasks):
             return False
         for board, stored in found:

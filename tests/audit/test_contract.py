@@ -1,0 +1,64 @@
+"""Every registered model is enrolled here."""
+
+import optuna
+import pytest
+import torch
+
+from bench.audit.checks import audit
+from bench.evaluate.harness import Harness
+from bench.evaluate.scoring import score_matrix
+from bench.protocol.options import FITTED_FOR
+from bench.registry import find_model, registered_models
+from bench.registry.description import build_retriever, describe
+from support import fitted, model_of
+
+every_model = pytest.mark.parametrize("name", registered_models())
+
+
+@pytest.fixture
+def offline(name, request):
+    """Settings that spare a language model its download."""
+    has_backbone = "backbone" in type(model_of(name).settings).model_fields
+    return {"backbone": request.getfixturevalue("tiny_language_model"), "examples": 16} if has_backbone else {}
+
+
+@every_model
+def test_passes_the_audit(name, offline):
+    findings = list(audit(model_of(name, **offline)))
+    assert [finding for finding in findings if not finding.passed] == []
+    assert len(findings) == 20
+
+
+@every_model
+def test_presets_search_space_and_listing(name):
+    entry = find_model(name)
+    summary, tasks = entry.skim()
+    assert summary
+    assert list(tasks) == describe(entry, "default", {}).tasks == describe(entry, "paper", {}).tasks
+    kind, study = type(model_of(name).settings), optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    drawn = {kind(**kind.suggest(study.ask())).model_dump_json() for _ in range(20)}
+    assert len(drawn) > 1 or not kind.model_fields
+
+
+@every_model
+def test_the_paper_preset_trains(name, offline, town, request):
+    settings = describe(find_model(name), "paper", {"epochs": 1, "batch_size": 1024, **offline}).settings
+    if settings.get("text_encoder"):
+        settings["text_encoder"] = request.getfixturevalue("tiny_language_model")
+    if "frequencies" in settings:
+        settings |= {"width": 16}  # Its full width takes minutes, even here.
+    problem = town[FITTED_FOR[model_of(name).tasks[0]]]
+    scores = score_matrix(fitted(name, problem, **settings).model, problem.test.queries[:3])
+    assert scores.std(axis=1).all()
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@every_model
+def test_runs_on_cuda(name, offline, town):
+    model = model_of(name, **offline)
+    problem = town[FITTED_FOR[model.tasks[0]]]
+    harness = Harness(model, problem, "cuda", retriever=build_retriever(model))
+    harness.fit(0)
+    on_cpu = fitted(name, problem, **offline).measure(problem.test)
+    assert harness.measure(problem.test) == pytest.approx(on_cpu, abs=0.2)

@@ -1,0 +1,47 @@
+"""Each check must be able to fail."""
+
+import pytest
+
+from bench.audit.checks import audit
+from support import bench, model_of, write_model
+
+HONEST = "queries.sum_by_poi(queries.history()) + self.counts / 1e4"
+TARGET = "np.array([np.append(np.flatnonzero(log.previous == last), last)[0] for last in queries.last])"
+OTHERS_LATER = (
+    "np.array([np.bincount(log.poi[at:][log.user[at:] != user], minlength=log.n_pois + 1)[:-1]"
+    " for at, user in zip(queries.cutoff, queries.user)])"
+)
+FAULTS = {
+    "does not read the target": f"{HONEST} + 9 * np.eye(log.n_pois + 1)[log.poi[{TARGET}], :-1]",
+    "does not read other users' later check-ins": f"{HONEST} + {OTHERS_LATER} / 10",
+    "does not read the hidden target time": f"{HONEST} + np.outer(log.hour[{TARGET}], self.counts) / 100",
+    "does not depend on the batch": f"{HONEST} + ({HONEST}).mean(axis=0)",
+}
+
+
+def failures(path):
+    return {finding.check for finding in audit(model_of(path)) if not finding.passed}
+
+
+@pytest.mark.parametrize("check", FAULTS)
+def test_a_leak_is_caught_and_not_taken_for_another(check, tmp_path):
+    assert failures(write_model(tmp_path, "faulty", FAULTS[check])) & FAULTS.keys() == {check}
+
+
+def test_other_faults(tmp_path):
+    unseeded = write_model(
+        tmp_path, "unseeded", HONEST, fit="self.counts = np.random.default_rng().random(train.n_pois) * 1e4"
+    )
+    assert failures(unseeded) == {"repeats with its seed, whatever the test rows hold"}
+    assert failures(write_model(tmp_path, "blind")) == {"learns a planted pattern"}
+    assert failures(write_model(tmp_path, "broken", "1 / 0")) == {"fits, and answers every query"}
+    pairs = write_model(tmp_path, "pairs", HONEST, body="score_pairs = lambda self, queries, query, poi: poi")
+    assert failures(pairs) == {"scores pairs as it ranks them"}
+
+
+def test_the_command_says_what_leaked(tmp_path):
+    honest = bench("audit", write_model(tmp_path, "honest", HONEST))
+    assert (honest.returncode, "passes all 20 checks" in honest.stdout) == (0, True)
+    leaky = bench("audit", write_model(tmp_path, "leaky", FAULTS["does not read the target"]))
+    assert leaky.returncode == 1
+    assert "when the target's POI was replaced" in leaky.stdout

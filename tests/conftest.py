@@ -1,0 +1,95 @@
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from bench.audit.town import planted_town
+from bench.data.datasets import load_dataset
+from bench.protocol.cases import make_problem
+from bench.protocol.options import Protocol
+
+_DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    """No test reads the user's data or cache, or writes into the checkout."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POIMARK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("POIMARK_DATA", raising=False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    def find(name):
+        if _DATA is None or not (_DATA / name).exists():
+            pytest.skip(f"POIMARK_DATA does not hold {name}")
+        return _DATA / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def nyc(real_data):
+    return load_dataset("nyc", real_data("dataset_TSMC2014_NYC.txt").parent)
+
+
+@pytest.fixture(scope="session")
+def town():
+    return {task: make_problem(planted_town(), Protocol(min_poi_checkins=2), task) for task in ("next", "topk")}
+
+
+@pytest.fixture(scope="session")
+def town_csv(tmp_path_factory):
+    log, path = planted_town().log, tmp_path_factory.mktemp("data") / "town.csv"
+    names = {"user": log.user_ids, "poi": log.poi_ids, "category": log.category_names}
+    columns = {column: [ids[number] for number in getattr(log, column)] for column, ids in names.items()}
+    pd.DataFrame(columns | {"time": log.time, "lat": log.lat, "lon": log.lon}).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def float64():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture(scope="session")
+def tiny_language_model(tmp_path_factory):
+    """The folder of a random two-layer Llama that knows the town's words."""
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("peft")
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    words = [
+        "?",
+        "Yes",
+        "No",
+        "Answer",
+        ":",
+        "Cafe",
+        "Park",
+        "Gym",
+        "Bar",
+        "Museum",
+        "Bakery",
+        "Library",
+        "area",
+        "km",
+        ".",
+        ";",
+        ",",
+    ]
+    vocabulary = {word: number for number, word in enumerate([*words, *map(str, range(30))])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    folder = tmp_path_factory.mktemp("tiny")
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="?").save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(vocab_size=len(vocabulary), initializer_range=0.15, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    return str(folder)

@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import pytest
+
+from bench import api
+from bench.errors import InputError
+from bench.report.console import make_console
+from bench.report.standings import make_standings
+from bench.report.terminal import print_standings
+from bench.run.store import Store
+
+
+def test_a_row_stands_at_what_was_asked_for_last_and_never_at_its_best(town_csv):
+    good = api.run("markov", dataset=town_csv)["mrr"].item()
+    bad = api.run("markov", dataset=town_csv, settings={"half_life_days": 0.001})["mrr"].item()
+    assert bad < good
+    assert api.leaderboard()[["mrr", "note"]].to_numpy().tolist() == [[bad, "half_life_days=0.001"]]
+    api.run("markov", dataset=town_csv, settings={"half_life_days": 0.001}, label="hasty")
+    api.run("markov", dataset=town_csv)
+    assert api.leaderboard()[["label", "mrr"]].to_numpy().tolist() == [["", good], ["hasty", bad]]
+
+
+def test_only_seeds_are_pooled_and_other_queries_get_another_board(town_csv):
+    seeds = api.run("fpmc", dataset=town_csv, settings={"epochs": 1}, seeds=3)["mrr"]
+    (row,) = api.leaderboard().to_dict("records")
+    assert (row["seeds"], row["mrr"], row["spread"]["mrr"]) == (
+        3,
+        pytest.approx(seeds.mean()),
+        pytest.approx(seeds.std()),
+    )
+    api.run("frequency", dataset=town_csv, target_time=True)
+    assert api.leaderboard()["board"].nunique() == 2
+    store = Store("results")
+    one, other = store.boards()
+    with pytest.raises(InputError, match="scored on other queries"):
+        make_standings(one, store.results(one) + store.results(other))
+
+
+def test_the_table_keeps_text_as_text_and_numbers_whole(town_csv, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    mrr = api.run("frequency", dataset=town_csv, tasks="next", label="[red]:smile:[/x]")["mrr"].item()
+    (board,) = Store("results").boards()
+    (result,) = Store("results").results(board)
+    print_standings(make_console(), make_standings(board, [replace(result, code="old", published={"mrr": 0.1234})]))
+    printed = capsys.readouterr().out
+    ceiling = f"{board.reachable.mean():.4f}"
+    for part in ("frequency ([red]:smile:[/x])", f"{mrr:.4f}", "0.1234", ceiling, "older code", "--protocol published"):
+        assert part in printed

@@ -1,0 +1,119 @@
+"""Helpers that many tests share."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bench.data.datasets import Dataset
+from bench.data.log import build_log
+from bench.evaluate.harness import Harness
+from bench.kit import Context
+from bench.protocol.options import Protocol
+from bench.protocol.split import make_split
+from bench.registry import find_model
+from bench.registry.description import build_model, build_retriever
+
+ROOT = Path(__file__).parent.parent
+HOUR, DAY = 3600, 86_400
+
+
+def dataset_of(rows, name="hand"):
+    """From (user, poi, time) tuples, or a frame with those columns and more."""
+    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows, columns=["user", "poi", "time"])
+    return Dataset(name, "own data", build_log(frame.astype({"user": str, "poi": str})))
+
+
+def checkins_of(rows):
+    """The rows as training data, and each POI id's number. A POI whose id starts with `?` must occur once."""
+    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows, columns=["user", "poi", "time"])
+    later = pd.DataFrame(
+        {"user": "later", "poi": "later", "time": frame["time"].max() + 1 + np.arange(len(frame) // 4 + 1)}
+    )
+    dataset = dataset_of(pd.concat([frame, later], ignore_index=True))
+    rare = frame["poi"].str.startswith("?").any()
+    split = make_split(dataset, Protocol(min_poi_checkins=2 if rare else 1), "next")
+    numbers = {dataset.log.poi_ids[place]: poi for place, poi in zip(split.place, split.log.poi, strict=True)}
+    return split.log.head(len(frame)), numbers
+
+
+def model_of(name, **settings):
+    return build_model(find_model(str(name)), settings)
+
+
+def fitted(name, problem, seed=0, **settings):
+    model = model_of(name, **settings)
+    harness = Harness(model, problem, retriever=build_retriever(model))
+    harness.context = harness.fit(seed)
+    return harness
+
+
+def context_for(task="next", cache_dir=None, **fields):
+    return Context(task, np.random.default_rng(0), fields.pop("validate", lambda: 0.0), cache_dir, **fields)
+
+
+def built(name, train, context=None, **settings):
+    """An untrained model in evaluation mode, with every weight disturbed so that none hides a fault by being 0."""
+    torch.manual_seed(0)
+    model = model_of(name, **settings)
+    model.network = model.build(train, context or context_for()).eval()
+    with torch.no_grad():
+        for weights in model.network.parameters():
+            weights.add_(0.1 * torch.randn_like(weights))
+    return model
+
+
+def assert_same_function(fast, plain, parameters):
+    """Equal values, and equal gradients of a random projection of them."""
+    torch.testing.assert_close(fast, plain, rtol=1e-7, atol=1e-9)
+    parameters, direction = list(parameters), torch.randn_like(plain)
+    gradients = [
+        torch.autograd.grad((value * direction).sum(), parameters, materialize_grads=True, retain_graph=True)
+        for value in (fast, plain)
+    ]
+    assert any(gradient.abs().max() > 0 for gradient in gradients[1] if gradient.numel())
+    torch.testing.assert_close(*gradients, rtol=1e-6, atol=1e-9)
+
+
+def write_model(folder, name, score="np.tile(self.counts, (len(queries), 1))", fit="pass", body=""):
+    path = Path(folder) / f"{name}.py"
+    path.write_text(
+        textwrap.dedent(f"""\
+        import os, signal, time
+        import numpy as np
+        from bench.kit import Model
+
+
+        class Mine(Model):
+            tasks = ("next",)
+            {body}
+
+            def fit(self, train, context):
+                self.counts = train.popularity
+                {fit}
+
+            def score(self, queries):
+                log = queries.log
+                return {score}
+        """)
+    )
+    return path
+
+
+def command(*words):
+    return [sys.executable, "-m", "bench", *map(str, words)]
+
+
+def bench(*words, **options):
+    return subprocess.run(command(*words), capture_output=True, encoding="utf-8", check=False, **options)
+
+
+def bench_json(*words, **options):
+    done = bench(*words, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
