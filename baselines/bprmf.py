@@ -21,12 +21,12 @@ from bench.kit.training import TrainingSettings
 
 
 class BprmfSettings(TrainingSettings):
-    width: PositiveInt = 64
-    l2: NonNegativeFloat = 1e-3
+    width: PositiveInt = 128
+    l2: NonNegativeFloat = 0.03
     learning_rate: PositiveFloat = 3e-3
     epochs: PositiveInt = 500
     validate_every: PositiveInt = 5
-    patience: PositiveInt = 10
+    patience: PositiveInt = 30
 
     paper: ClassVar = {"width": 64, "l2": 1e-4, "learning_rate": 1e-3}
 

@@ -4,7 +4,8 @@ With l the last POI and q a uniform negative,
 
     s(p) = U_u · V_p + L_l · M_p        loss = softplus(s(q) − s(p)) + l2 · squared norms of the rows used
 
-Departures from the paper: a basket is one check-in, and training is Adam on mini-batches. The settings behind
+Departures from the paper: a basket is one check-in, and training is Adam on mini-batches, in the `default`
+preset with several negatives for each transition. The settings behind
 the published next-POI figures are not known, so the `paper` preset has common ones.
 """
 
@@ -23,7 +24,7 @@ from bench.kit.next_poi import NextPoiModel, NextPoiSettings, last_poi
 
 class FpmcSettings(NextPoiSettings):
     width: PositiveInt = 64
-    negatives: PositiveInt = 1
+    negatives: PositiveInt = 8
     """For each transition. Their losses are averaged."""
     l2: NonNegativeFloat = 1e-3
     learning_rate: PositiveFloat = 5e-3

@@ -43,6 +43,8 @@ class GeoSanSettings(SequenceSettings):
     nearest: PositiveInt = 2000
     uniform_share: Share = 0.5
     temperature: PositiveFloat = 100
+    first_visits: bool = True
+    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.3
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 5e-3
@@ -51,6 +53,7 @@ class GeoSanSettings(SequenceSettings):
     patience: PositiveInt = 3
 
     paper: ClassVar = {
+        "first_visits": False,
         "width": 50,
         "layers": 2,
         "geography_layers": 2,
@@ -165,6 +168,7 @@ class GeoSan(SequenceModel):
     def window_scores(self, asked: Asked) -> Tensor:
         states = self.network(self._vectors, asked.windows.poi)
         latest, mask = asked.pick(states)[:, None], -1e9 * ~asked.windows.present[:, None]
+        mask[..., 0] = 0  # An empty window attends to its first position, however long the padding is.
         blocks = self._vectors.split(max(_VALUES_PER_BLOCK // latest.numel(), 1))
         return torch.cat([self.network.match(states, latest, block, mask) for block in blocks], dim=1)
 

@@ -19,7 +19,7 @@ _VALUES_PER_BLOCK = 1 << 22
 
 
 class IalsSettings(Settings):
-    width: PositiveInt = 64
+    width: PositiveInt = 128
     alpha: PositiveFloat = 10
     l2: PositiveFloat = 50
     epochs: PositiveInt = 15

@@ -33,7 +33,7 @@ class NcfSettings(TrainingSettings):
     product_width: NonNegativeInt = 64
     negatives: PositiveInt = 4
     dropout: DropRate = 0.1
-    weight_decay: NonNegativeFloat = 0.1
+    weight_decay: NonNegativeFloat = 1
     learning_rate: PositiveFloat = 2e-3
     epochs: PositiveInt = 60
     validate_every: PositiveInt = 2

@@ -30,11 +30,11 @@ from bench.kit.training import Share
 
 class PrmeSettings(NextPoiSettings):
     width: PositiveInt = 64
-    alpha: Share = 0.5
+    alpha: Share = 0.8
     gap_hours: PositiveFloat = 6
     """τ."""
-    geographic: bool = False
-    l2: NonNegativeFloat = 1e-3
+    geographic: bool = True
+    l2: NonNegativeFloat = 3e-3
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 100
     validate_every: PositiveInt = 5

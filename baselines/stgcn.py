@@ -8,7 +8,7 @@ weights and self-loops, normalised symmetrically. With [P ‖ Q] a causal convol
 
     x ← (P + x) ⊙ σ(Q);   x_t ← ReLU((x_t + (ÂE)[POI_t]) W);   x ← (P + x) ⊙ σ(Q);   LayerNorm
 
-s(i) = (latest state + e_u) · (E + ÂE)_i, trained with BPR on the next visit at every position.
+s(i) = (a learned multiple of the latest state + e_u) · (E + ÂE)_i, trained with BPR on the next visit at every position.
 """
 
 from typing import Any, ClassVar
@@ -35,12 +35,21 @@ class StgcnSettings(SequenceSettings):
     width: PositiveInt = 64
     layers: PositiveInt = 2
     neighbours: PositiveInt = 10
+    first_visits: bool = True
+    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.2
     weight_decay: NonNegativeFloat = 0.3
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 30
 
-    paper: ClassVar = {"width": 64, "dropout": 0.2, "weight_decay": 0, "learning_rate": 1e-3, "epochs": 50}
+    paper: ClassVar = {
+        "first_visits": False,
+        "width": 64,
+        "dropout": 0.2,
+        "weight_decay": 0,
+        "learning_rate": 1e-3,
+        "epochs": 50,
+    }
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
@@ -96,6 +105,8 @@ class _Network(nn.Module):
         self.pois = Embedding(train.n_pois, width, 0.01)
         self.graph = SparseMatrix(distance_graph(train.catalogue, settings.neighbours))
         self.blocks = nn.ModuleList(_Block(width, settings.dropout) for _ in range(settings.layers))
+        self.state_scale = nn.Parameter(torch.tensor(1 / width))
+        """Without it, the normalised state would drown the user's vector."""
 
     def forward(self, asked: Asked) -> tuple[Tensor, Tensor]:
         """A vector for each asked position, and one for each POI."""
@@ -103,7 +114,7 @@ class _Network(nn.Module):
         states, surroundings = self.pois(windows.poi) + self.hours(windows.hour_of_week), lookup(smoothed, windows.poi)
         for block in self.blocks:
             states = block(states, surroundings)
-        return asked.pick(states) + self.users(asked.pick(windows.user)), self.pois.weight + smoothed
+        return self.state_scale * asked.pick(states) + self.users(asked.pick(windows.user)), self.pois.weight + smoothed
 
 
 class Stgcn(SequenceModel):

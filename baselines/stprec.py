@@ -44,6 +44,8 @@ class StpRecSettings(SequenceSettings):
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     window: PositiveInt = 30
     negatives: PositiveInt = 256
+    first_visits: bool = True
+    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.2
     weight_decay: NonNegativeFloat = 0.3
     learning_rate: PositiveFloat = 3e-3
@@ -51,6 +53,7 @@ class StpRecSettings(SequenceSettings):
     patience: PositiveInt = 4
 
     paper: ClassVar = {
+        "first_visits": False,
         "width": 64,
         "window": 100,
         "dropout": 0.2,

@@ -21,12 +21,12 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.geo import Grid, distance_km
-from bench.kit.next_poi import NextPoiModel, NextPoiSettings
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings, first_visits
 from bench.kit.text import load_pretrained, require_text_extra
 from bench.kit.training import DropRate
 
@@ -46,7 +46,6 @@ class TallRecSettings(NextPoiSettings):
     lora_rank: PositiveInt = 8
     lora_alpha: PositiveInt = 16
     dropout: DropRate = 0.05
-    warmup_steps: NonNegativeInt = 0
     learning_rate: PositiveFloat = 3e-4
     batch_size: PositiveInt = 8
     epochs: PositiveInt = 3
@@ -54,7 +53,7 @@ class TallRecSettings(NextPoiSettings):
 
     paper: ClassVar = {
         "examples": 64,
-        "warmup_steps": 20,
+        "warmup": 0.1,
         "learning_rate": 1e-4,
         "batch_size": 128,
         "epochs": 200,
@@ -121,13 +120,6 @@ class TallRec(NextPoiModel):
         lora = peft.LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, lora_dropout=settings.dropout)
         return peft.get_peft_model(backbone, lora)
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        optimizer, warmup = super().make_optimizer(), self.settings.warmup_steps
-        if warmup:
-            ramp = torch.optim.lr_scheduler.LinearLR(optimizer, 1 / warmup, total_iters=warmup)
-            optimizer.register_step_post_hook(lambda *_: ramp.step())
-        return optimizer
-
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
         return self.deal(np.arange(len(self._examples)), block_size=1)
 
@@ -184,12 +176,11 @@ class TallRec(NextPoiModel):
         return tokens[0]
 
     def _draw_examples(self, train: Checkins) -> list[tuple[list[int], int]]:
-        first_visits = np.unique(self.queries.user * train.n_pois + self.targets, return_index=True)[1]
         examples = []
-        for sample in self.rng.permutation(first_visits):
+        for sample in self.rng.permutation(np.flatnonzero(first_visits(self.queries, self.targets))):
             query, target = self.queries[sample : sample + 1], self.targets[sample]
             unvisited = np.setdiff1d(np.arange(train.n_pois), train.visited[query.user].indices)
-            if len(unvisited) and target not in train.poi[query.history().values]:
+            if len(unvisited):
                 history, questions = self._prompts.write(query, np.array([self.rng.choice(unvisited), target]))
                 examples += [
                     (self._tokens(history) + self._tokens(text), label) for label, text in enumerate(questions)

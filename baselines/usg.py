@@ -31,7 +31,7 @@ _DISTANCES_PER_BLOCK = 1 << 20
 
 class UsgSettings(Settings):
     alpha: Share = 0.1
-    beta: Share = 0.1
+    beta: Share = 0.3
     eta: Share = 0.05
 
     paper: ClassVar = {"alpha": 0.1, "beta": 0.1, "eta": 0.05}

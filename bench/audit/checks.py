@@ -14,6 +14,7 @@ from bench.evaluate.metrics import PRIMARY
 from bench.evaluate.scoring import score_matrix, score_pairs
 from bench.kit import Checkins, Context, Model, Queries, Settings
 from bench.protocol.cases import Problem, make_problem
+from bench.protocol.negatives import Pairs
 from bench.protocol.options import FITTED_FOR, Protocol
 from bench.protocol.pipelines import TEST
 from bench.registry.description import build_retriever
@@ -133,7 +134,7 @@ class _Trial:
         """A re-ranker scores only its short list, so there the two orders must agree."""
         query = self.problem.test.queries[:1]
         best = np.argsort(-score_matrix(self.fitted, query)[0], kind="stable")[:3]
-        scores = np.asarray(self.fitted.score_pairs(query, np.zeros_like(best), best))
+        scores = score_pairs(self.fitted, query, Pairs(np.zeros(1, int), best[None]))
         return "`score_pairs` orders its top three otherwise than `score`." * bool(np.diff(scores).max() > _TOLERANCE)
 
     def _spread(self, count: int) -> Queries:

@@ -18,6 +18,8 @@ class NextPoiSettings(TrainingSettings):
     weight_decay: NonNegativeFloat = 0
     decoupled_decay: bool = True
     """AdamW's decay. Off, it is an L2 term in Adam's gradient."""
+    first_visits: bool = False
+    """When fitted for `topk`, learn to predict only a user's first visit to each place, as that task asks."""
 
 
 class NextPoiModel(NeuralModel):
@@ -32,6 +34,9 @@ class NextPoiModel(NeuralModel):
     def build(self, train: Checkins, context: Context) -> nn.Module:
         self.rng, self.device = context.rng, context.device
         self.queries, self.targets = training_queries(train, context.target_time)
+        if self.settings.first_visits and context.task == "topk":
+            chosen = first_visits(self.queries, self.targets)
+            self.queries, self.targets = self.queries[chosen], self.targets[chosen]
         return self.build_network(train, context)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
@@ -58,6 +63,13 @@ class NextPoiModel(NeuralModel):
         """(targets, count) uniform negatives. Visited POIs stay among them, since most targets are revisits."""
         n_pois = self.queries.log.n_pois
         return (targets[:, None] + torch.randint(1, n_pois, (len(targets), count), device=targets.device)) % n_pois
+
+
+def first_visits(queries: Queries, targets: np.ndarray) -> np.ndarray:
+    """Which training queries are answered by a place that their user had not been to."""
+    log = queries.log
+    pairs, first_rows = np.unique(log.user * (log.n_pois + 1) + log.poi, return_index=True)
+    return first_rows[np.searchsorted(pairs, queries.user * (log.n_pois + 1) + targets)] > queries.last
 
 
 def last_poi(queries: Queries) -> np.ndarray:

@@ -35,6 +35,8 @@ class EpochSettings(Settings):
 class TrainingSettings(EpochSettings):
     schedule: Schedule = "constant"
     """`linear` lowers the rate step by step, to zero at the end of the last epoch."""
+    warmup: Share = 0
+    """The share of `epochs` over which the rate first rises from zero."""
     mixed_precision: bool = True
     """Multiply matrices in bfloat16 while training, where the hardware has it. Scoring never does."""
 
@@ -121,9 +123,9 @@ class NeuralModel(EpochModel):
             for step, batch in enumerate(batches):
                 done = (epoch + step / len(batches)) / settings.epochs
                 context.progress(done, f"epoch {epoch + 1}/{settings.epochs}")
-                if settings.schedule == "linear":
-                    for group in self._optimizer.param_groups:
-                        group["lr"] = settings.learning_rate * (1 - done)
+                rising = min(done / settings.warmup, 1) if settings.warmup else 1
+                for group in self._optimizer.param_groups:
+                    group["lr"] = settings.learning_rate * rising * (1 - done if settings.schedule == "linear" else 1)
                 self._optimizer.zero_grad()
                 loss = self.loss(batch)
                 loss.backward()

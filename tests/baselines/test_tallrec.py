@@ -7,7 +7,16 @@ from support import bench_json, fitted
 
 
 def test_lora_learns_to_answer_and_leaves_the_backbone_alone(town, tiny_language_model):
-    settings = {"examples": 400, "window": 2, "learning_rate": 0.01, "batch_size": 32, "epochs": 6, "validate_every": 6}
+    settings = {
+        "examples": 400,
+        "window": 2,
+        "learning_rate": 0.01,
+        "batch_size": 32,
+        "epochs": 20,
+        "validate_every": 20,
+        "shortlist": 2,
+        "schedule": "linear",
+    }
     harness = fitted("tallrec", town["topk"], backbone=tiny_language_model, **settings)
     assert harness.grade()["ctr"].metrics["auc"] > 0.75
     trained = [name for name, weights in harness.model.network.named_parameters() if weights.requires_grad]

@@ -51,6 +51,10 @@ def test_the_linear_schedule_falls_to_zero():
     assert climb([1, 2, 3, 4], epochs=4, schedule="linear") == (4, 4, 1 + 0.75 + 0.5 + 0.25)
 
 
+def test_warmup_rises_from_zero():
+    assert climb([1, 2, 3, 4], epochs=4, warmup=0.5) == (4, 4, 0 + 0.5 + 1 + 1)
+
+
 def test_a_nan_loss_names_its_epoch():
     with pytest.raises(ModelError, match="nan in epoch 3"):
         climb([0.1, 0.2], type("Diverging", (Climber,), {"slope": float("nan")}))

@@ -30,7 +30,9 @@ def test_published(nyc):
     log, train = problem.split.log, problem.train
     assert (len(log), log.opens_trajectory.sum(), train.n_users, train.n_pois) == (104_193, 14_130, 1047, 4980)
     assert [len(training_queries(train)[1]), len(problem.validation.poi), len(problem.test.poi)] == [72_411, 1405, 1350]
-    assert frequency_scores(problem) == pytest.approx([0.247, 0.587, 0.710, 0.396], abs=2e-3)
+    # With 1,350 queries, the order among tied places moves an accuracy by up to a point.
+    assert frequency_scores(problem) == pytest.approx([0.247, 0.587, 0.710, 0.396], abs=0.011)
+    assert frequency_scores(problem)[-1] == pytest.approx(0.396, abs=5e-4)
 
 
 def test_the_published_test_part_holds_the_released_file(nyc, real_data):
