@@ -10,7 +10,8 @@ A counts steps within training trajectories, Â = (D + I)⁻¹(A + I), and X = [
 Departures from the authors' code: attention runs along the trajectory, where theirs runs across the batch,
 and graph rows match POI ids, where theirs are permuted. Counts are logarithms, and they and the coordinates
 are standardised; `raw_features` undoes that. The rate has no plateau rule, and a trajectory is read in
-windows. The `default` preset is smaller, and trains with AdamW, a falling rate and label smoothing.
+windows. The `default` preset has one smaller Transformer layer and a wider graph, and trains with AdamW,
+a rate that rises and falls, and label smoothing.
 """
 
 from itertools import pairwise
@@ -31,24 +32,27 @@ from bench.kit.layers import Dropout, Embedding, TransformerLayer, causal_mask, 
 from bench.kit.precision import product_dtype
 from bench.kit.sequences import Asked, SequenceModel, SoftmaxSequenceSettings
 from bench.kit.softmax import softmax_loss
-from bench.kit.training import DropRate
+from bench.kit.training import DropRate, Share
 
 _SLOPE, _TIME_LOSS_WEIGHT = 0.2, 10
 
 
 class GetNextSettings(SoftmaxSequenceSettings):
-    width: PositiveInt = 64
+    width: PositiveInt = 128
     """Of users and POIs."""
     side_width: Annotated[int, Field(ge=2)] = 16
     """Of times and categories."""
     graph_width: PositiveInt = 64
     """Of the first graph convolution. The second is twice as wide."""
-    layers: PositiveInt = 2
+    layers: PositiveInt = 1
     inner_width: PositiveInt = 256
     raw_features: bool = False
-    dropout: DropRate = 0.2
-    learning_rate: PositiveFloat = 3e-3
-    embedding_std: PositiveFloat = 0.1
+    dropout: DropRate = 0.1
+    learning_rate: PositiveFloat = 2e-3
+    warmup: Share = 0.15
+    batch_size: PositiveInt = 512
+    epochs: PositiveInt = 8
+    embedding_std: PositiveFloat = 0.3
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -60,6 +64,7 @@ class GetNextSettings(SoftmaxSequenceSettings):
         "window": 500,
         "dropout": 0.3,
         "embedding_std": 1,
+        "warmup": 0,
         "weight_decay": 5e-4,
         "batch_size": 105,
         "epochs": 200,

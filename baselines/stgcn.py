@@ -8,7 +8,7 @@ weights and self-loops, normalised symmetrically. With [P ‖ Q] a causal convol
 
     x ← (P + x) ⊙ σ(Q);   x_t ← ReLU((x_t + (ÂE)[POI_t]) W);   x ← (P + x) ⊙ σ(Q);   LayerNorm
 
-s(i) = (a learned multiple of the latest state + e_u) · (E + ÂE)_i, trained with BPR on the next visit at every position.
+s(i) = (c · latest state + e_u) · (E + ÂE)_i, with c learned, trained with BPR on the next visit.
 """
 
 from typing import Any, ClassVar

@@ -13,7 +13,7 @@ Departures from the authors' code, which lets the target choose the neighbours: 
 known POIs alone, and lead only to trajectories that had been over for 24 hours by the cut-off. They are the
 user's latest and others' most similar, instead of a random draw, and a long trajectory gives its latest
 check-ins. The rate has no steps. The `default` preset is narrower, has fewer links and interval frequencies,
-and trains with AdamW, a falling rate, more dropout and label smoothing.
+and trains with AdamW, a rate that rises and falls, and label smoothing.
 """
 
 from collections.abc import Sequence
@@ -39,23 +39,24 @@ from bench.kit.training import DropRate, Schedule, Share
 
 
 class SthgcnSettings(NextPoiSettings):
-    width: PositiveInt = 32
+    width: PositiveInt = 48
     """Of each of a check-in's five embeddings."""
     frequencies: PositiveInt = 16
     heads: PositiveInt = 2
     inner_width: PositiveInt = 192
     own_links: NonNegativeInt = 20
-    similar_links: NonNegativeInt = 5
+    similar_links: NonNegativeInt = 3
     min_jaccard: Share = 0.005
     window: PositiveInt = 12
     """The most check-ins that are read of one trajectory."""
     block_size: PositiveInt = 8
     """Batches are made of blocks of this many consecutive queries of one user, which share neighbours."""
-    embedding_std: PositiveFloat = 0.3
-    dropout: DropRate = 0.2
+    embedding_std: PositiveFloat = 0.1
+    dropout: DropRate = 0.1
     label_smoothing: DropRate = 0.1
     weight_decay: NonNegativeFloat = 0.1
-    learning_rate: PositiveFloat = 5e-3
+    learning_rate: PositiveFloat = 3e-3
+    warmup: Share = 0.05
     schedule: Schedule = "linear"
     batch_size: PositiveInt = 512
     epochs: PositiveInt = 8
@@ -70,6 +71,7 @@ class SthgcnSettings(NextPoiSettings):
         "window": 500,
         "block_size": 1,
         "embedding_std": 1,
+        "warmup": 0,
         "dropout": 0.1,
         "label_smoothing": 0,
         "weight_decay": 0,
@@ -82,7 +84,7 @@ class SthgcnSettings(NextPoiSettings):
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
-            "width": trial.suggest_categorical("width", [24, 32, 48]),
+            "width": trial.suggest_categorical("width", [32, 48, 64]),
             "own_links": trial.suggest_int("own_links", 5, 50, log=True),
             "similar_links": trial.suggest_int("similar_links", 1, 20, log=True),
             "dropout": trial.suggest_float("dropout", 0, 0.5),

@@ -46,8 +46,8 @@ class StpRecSettings(SequenceSettings):
     negatives: PositiveInt = 256
     first_visits: bool = True
     batch_size: PositiveInt = 2048
-    dropout: DropRate = 0.2
-    weight_decay: NonNegativeFloat = 0.3
+    dropout: DropRate = 0.5
+    weight_decay: NonNegativeFloat = 1
     learning_rate: PositiveFloat = 3e-3
     epochs: PositiveInt = 20
     patience: PositiveInt = 4

@@ -124,7 +124,8 @@ class _Network(nn.Module):
     def forward(self) -> Tensor:
         scale, (degree, rank) = self.settings.attention_scale, self.standing
         hops = self.hop_code(torch.arange(_MAX_HOPS + 1).to(self.table)[:, None])
-        total = state = self.table + scale * (self.degree_code(degree) + self.rank_code(rank))
+        state = self.table + scale * (self.degree_code(degree) + self.rank_code(rank))
+        total = torch.zeros_like(state)
         for depth, transformer in enumerate(self.transformers):
             if depth:
                 state = self.activation(self.mixers[depth - 1](torch.cat([state, self.neighbour_mean(state)], dim=1)))

@@ -86,8 +86,8 @@ class RecBole(EpochModel):
 
         try:
             kind = get_model(self.settings.name)
-        except ValueError as error:
-            raise ModelError(f"RecBole has no model '{self.settings.name}'. Its names are case-sensitive.") from error
+        except (ValueError, AttributeError, ImportError) as error:
+            raise ModelError(f"RecBole has no model '{self.settings.name}' that loads here. Case matters.") from error
         if kind.type not in (ModelType.GENERAL, ModelType.TRADITIONAL, ModelType.SEQUENTIAL, ModelType.KNOWLEDGE):
             raise ModelError("only RecBole's general, sequential and knowledge-aware models are supported.")
         self._train, self._sequential = train, kind.type == ModelType.SEQUENTIAL

@@ -111,7 +111,7 @@ class SoftmaxSequenceSettings(SequenceSettings):
         return {
             "dropout": trial.suggest_float("dropout", 0, 0.7),
             "weight_decay": trial.suggest_float("weight_decay", 0.01, 1, log=True),
-            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 5e-4, 2e-2, log=True),
         }
 
 

@@ -37,11 +37,14 @@ def check_preset(preset: str) -> None:
 def describe(entry: Entry, preset: str, changes: Mapping[str, Any]) -> Description:
     """Import the model and resolve its settings. Changes to settings that it lacks are passed over."""
     kind = settings_class(entry.load())
-    base = dict(kind.paper if preset == "paper" else {}) | ({"name": entry.member} if entry.member else {})
+    base = dict(kind.paper if preset == "paper" else {})
     model = build_model(entry, base | {key: value for key, value in changes.items() if key in kind.model_fields})
     for task in set(model.tasks) - set(TASKS):
         raise unknown_name(f"task of {entry.name}", task, TASKS)
-    settings, unchanged = model.settings.model_dump(mode="json"), kind(**base).model_dump(mode="json")
+    settings, unchanged = (
+        model.settings.model_dump(mode="json"),
+        build_model(entry, base).settings.model_dump(mode="json"),
+    )
     return Description(
         tasks=list(model.tasks),
         cost=model.cost,
@@ -62,6 +65,8 @@ def build_model(entry: Entry, settings: Mapping[str, Any]) -> "Model":
     from pydantic import ValidationError
 
     model = entry.load()
+    if entry.member:
+        settings = {**settings, "name": entry.member}
     try:
         return model(settings_class(model)(**settings))
     except ValidationError as error:

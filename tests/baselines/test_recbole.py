@@ -23,7 +23,7 @@ def test_without_the_extra_the_message_says_how_to_get_it(town_csv):
 @pytest.mark.parametrize("name", ["BPR", "NeuMF", "SASRec", "MCCLK"])
 def test_each_kind_passes_the_audit(name):
     config = {"MAX_ITEM_LIST_LENGTH": 10}
-    model = model_of(f"recbole:{name}", name=name, learning_rate=0.01, config=config)
+    model = model_of(f"recbole:{name}", learning_rate=0.01, config=config)
     assert [finding for finding in audit(model) if not finding.passed] == []
 
 

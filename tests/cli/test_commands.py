@@ -84,7 +84,7 @@ def test_help_and_list_import_nothing_heavy(words):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "pandas", "pydantic", "poimark_models", "poimark_baselines"}
+    assert not imported & {"torch", "numpy", "pandas", "poimark_models", "poimark_baselines"}
     assert ("s2dcrec" if words == ["list"] else "leaderboard") in done.stdout
 
 

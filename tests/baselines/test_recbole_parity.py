@@ -1,0 +1,64 @@
+"""Our baselines against RecBole's at equal settings, on NYC's validation data. `-s` shows the figures.
+
+tox -e recbole -- pytest -m full -s tests/baselines/test_recbole_parity.py
+"""
+
+import numpy as np
+import pytest
+
+from bench.evaluate.metrics import PRIMARY
+from bench.protocol.cases import make_problem
+from bench.protocol.options import Protocol
+from support import fitted
+
+pytest.importorskip("recbole")
+
+SEEDS = 3
+# Ours, RecBole's, the task, epochs, our settings, and the same in RecBole's words.
+PAIRS = [
+    ("bprmf", "BPR", "topk", 40, {"l2": 0}, {}),
+    (
+        "lightgcn",
+        "LightGCN",
+        "topk",
+        40,
+        {"layers": 2, "l2": 1e-3},
+        {"n_layers": 2, "reg_weight": 1e-3, "require_pow": True},
+    ),
+    (
+        "ncf",
+        "NeuMF",
+        "topk",
+        4,
+        {"product_width": 64, "negatives": 4, "dropout": 0.1, "weight_decay": 0},
+        {"mlp_hidden_size": [64, 32, 16], "train_neg_sample_args": {"distribution": "uniform", "sample_num": 4}},
+    ),
+    ("fpmc", "FPMC", "next", 10, {"negatives": 1, "l2": 0}, {"MAX_ITEM_LIST_LENGTH": 1}),
+]
+
+
+def validation_scores(name, problem, seeds, **settings):
+    runs = (fitted(name, problem, seed, **settings).measure(problem.validation) for seed in range(seeds))
+    scores = np.array([metrics[PRIMARY[problem.task]] for metrics in runs])
+    print(f"\n{name}: {PRIMARY[problem.task]} {scores.mean():.4f}, seeds {scores.round(4)}")
+    return scores
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("ours", "theirs", "task", "epochs", "settings", "config"), PAIRS, ids=[pair[0] for pair in PAIRS]
+)
+def test_within_seed_noise_or_better(nyc, ours, theirs, task, epochs, settings, config):
+    problem = make_problem(nyc, Protocol(), task)
+    shared = {"width": 64, "batch_size": 4096, "learning_rate": 3e-3, "epochs": epochs, "validate_every": epochs}
+    mine = validation_scores(ours, problem, SEEDS, **shared, **settings)
+    peer = validation_scores(f"recbole:{theirs}", problem, SEEDS, **shared, config=config)
+    standard_error = np.sqrt((mine.var(ddof=1) + peer.var(ddof=1)) / SEEDS)
+    assert mine.mean() >= peer.mean() - 2.78 * standard_error  # Student's t at 95%, with 4 degrees of freedom.
+
+
+@pytest.mark.full
+def test_ease(nyc):
+    problem = make_problem(nyc, Protocol(), "topk")
+    peer = validation_scores("recbole:EASE", problem, 1, epochs=1, config={"reg_weight": 100})
+    assert validation_scores("ease", problem, 1, l2=100) == pytest.approx(peer, abs=1e-3)
