@@ -12,6 +12,8 @@ Departures from the authors' code: w carries no gradient, the sampler knows noth
 whole catalogue is ranked. In the `default` preset a share of the negatives is uniform, since near ones alone
 never teach it to reject distant POIs; it is also narrower, with a shorter window and fewer layers.
 g has a learned scale and no dropout, and a POI outside the catalogue has no g.
+
+For `topk` and `ctr`, the `default` preset learns to predict first visits only, since those tasks ask for no other.
 """
 
 from typing import Any, ClassVar

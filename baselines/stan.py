@@ -34,12 +34,12 @@ _SCALE_SAMPLE = 2048
 
 class StanSettings(NextPoiSettings):
     width: PositiveInt = 64
-    window: PositiveInt = 30
-    negatives: PositiveInt = 128
+    window: PositiveInt = 20
+    negatives: PositiveInt = 256
     embedding_std: PositiveFloat = 0.1
-    dropout: DropRate = 0.1
+    dropout: DropRate = 0.2
     weight_decay: NonNegativeFloat = 0.05
-    learning_rate: PositiveFloat = 1e-2
+    learning_rate: PositiveFloat = 5e-3
     schedule: Schedule = "linear"
     batch_size: PositiveInt = 512
     epochs: PositiveInt = 8

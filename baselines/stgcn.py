@@ -9,6 +9,8 @@ weights and self-loops, normalised symmetrically. With [P ‖ Q] a causal convol
     x ← (P + x) ⊙ σ(Q);   x_t ← ReLU((x_t + (ÂE)[POI_t]) W);   x ← (P + x) ⊙ σ(Q);   LayerNorm
 
 s(i) = (c · latest state + e_u) · (E + ÂE)_i, with c learned, trained with BPR on the next visit.
+
+For `topk` and `ctr`, the `default` preset learns to predict first visits only, since those tasks ask for no other.
 """
 
 from typing import Any, ClassVar

@@ -10,6 +10,8 @@ for the time gap and the distance, in 16 logarithmic buckets each. The streams a
     s(i) = (mixed state + e_u) · (i's POI, category and square embeddings)
 
 The loss is a softmax over the next visit and uniform negatives, at every position.
+
+For `topk` and `ctr`, the `default` preset learns to predict first visits only, since those tasks ask for no other.
 """
 
 import math

@@ -6,12 +6,12 @@ Transformer layers,
 
     h_i ← h_i + attention from i to its samples        h_i ← ReLU(W [h_i ‖ mean of its neighbours])
 
-s is the dot product of the sums of all layers, trained with BPR. This is the paper's design: the authors' code
-has neither sampling nor position codes, and its nodes never attend to each other.
+s is the dot product of the sums of the Transformer layers' outputs, trained with BPR. This is the paper's
+design: the authors' code has neither sampling nor position codes, and its nodes never attend to each other.
 
 Departures from the paper: position codes are added instead of passing through one more MLP. Samples are found
 anew between epochs, instead of by random walks. Hops are capped at 4. In the `default` preset, attention is
-scaled down and the graph layer has no ReLU and starts as a mean, without which it learns far less.
+scaled down, the graph layer has no ReLU and starts as the neighbours' mean, and there is an L2 term.
 """
 
 from collections.abc import Sequence
@@ -38,15 +38,17 @@ class TransGnnSettings(TrainingSettings):
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     layers: PositiveInt = 3
     """Transformer layers."""
-    samples: PositiveInt = 10
+    samples: PositiveInt = 5
     alpha: NonNegativeFloat = 0.5
-    resample_every: PositiveInt = 2
+    resample_every: PositiveInt = 5
     attention_scale: PositiveFloat = 0.1
     linear_graph_layers: bool = True
-    l2: NonNegativeFloat = 1e-2
-    learning_rate: PositiveFloat = 2e-3
-    epochs: PositiveInt = 40
-    patience: PositiveInt = 8
+    l2: NonNegativeFloat = 2e-2
+    """On the batch's final vectors. The layers could undo a penalty on the embeddings."""
+    learning_rate: PositiveFloat = 5e-3
+    epochs: PositiveInt = 80
+    validate_every: PositiveInt = 2
+    patience: PositiveInt = 12
 
     paper: ClassVar = {
         "width": 32,
@@ -107,7 +109,7 @@ class _Network(nn.Module):
         self.transformers = nn.ModuleList(SampledAttention(width, _HEADS) for _ in range(settings.layers))
         mixers = [nn.Linear(2 * width, width, bias=False) for _ in range(settings.layers - 1)]
         for mixer in mixers if settings.linear_graph_layers else []:
-            mixer.weight.data = torch.eye(width).repeat(1, 2) / 2
+            mixer.weight.data = torch.eye(2 * width)[width:].clone()
         self.mixers = nn.ModuleList(mixers)
         self.activation = nn.Identity() if settings.linear_graph_layers else nn.ReLU()
 
@@ -150,7 +152,8 @@ class TransGnn(PairwiseModel):
         return super().batches(epoch)
 
     def loss(self, batch: Tensor) -> Tensor:
-        return bpr_loss(rows_of(self.network(), batch)) + self.settings.l2 * batch_l2(self.network.table, batch)
+        vectors = self.network()
+        return bpr_loss(rows_of(vectors, batch)) + self.settings.l2 * batch_l2(vectors, batch)
 
     def note(self) -> str:
         settings = self.settings
