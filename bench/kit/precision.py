@@ -1,5 +1,6 @@
 """Multiplying in bfloat16 while training, on hardware where that is several times faster."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +12,9 @@ from llvmlite import binding
 @contextmanager
 def mixed_precision(wanted: bool, device: str) -> Iterator[None]:
     """Tensors stay float32. Only the inputs of matrix products are rounded."""
+    # oneDNN keeps a kernel for each shape that it meets, which with ragged batches grows to gigabytes.
+    for cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache_size, "64")
     before = torch.get_float32_matmul_precision()
     if wanted and _has_bfloat16(device):
         torch.set_float32_matmul_precision("medium")

@@ -96,6 +96,9 @@ def _serve(parent: Connection) -> None:
     _parent = parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if _FORKS:
+        # Otherwise the locks that libraries make here would be named, and reported as leaked after a kill.
+        multiprocessing.set_start_method("fork", force=True)
     os.dup2(2, 1)  # A model's prints must not end up in the JSON.
     message: tuple[Any, ...]
     try:
