@@ -74,5 +74,8 @@ class Flashback(SoftmaxSequenceModel):
     tasks = ("next",)
     cost = 40
 
+    def note(self) -> str:
+        return "no state is carried between windows"
+
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

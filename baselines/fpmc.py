@@ -62,6 +62,9 @@ class Fpmc(NextPoiModel):
         "tky": {"acc@1": 0.0814, "acc@5": 0.2045, "acc@10": 0.2746, "mrr": 0.1344},
     }
 
+    def note(self) -> str:
+        return f"{self.settings.negatives} negatives a transition" * (self.settings.negatives > 1)
+
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Factors(train, self.settings.width)
 

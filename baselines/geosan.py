@@ -27,6 +27,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.geo import nearest_points
 from bench.kit.layers import Dropout, Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
+from bench.kit.model import join_notes
 from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
 from bench.kit.training import DropRate, Share
 
@@ -175,7 +176,12 @@ class GeoSan(SequenceModel):
         return torch.cat([self.network.match(states, latest, block, mask) for block in blocks], dim=1)
 
     def note(self) -> str:
-        return "some negatives are uniform" * (self.settings.uniform_share > 0)
+        return join_notes(
+            {
+                "some negatives are uniform": self.settings.uniform_share,
+                "learns first visits": self.settings.first_visits,
+            }
+        )
 
     def _draw_negatives(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """(targets, negatives) POIs, and ln Q of each."""

@@ -183,6 +183,9 @@ class GetNext(SequenceModel):
         "tky": {"acc@1": 0.2254, "acc@10": 0.5287, "mrr": 0.3262},
     }
 
+    def note(self) -> str:
+        return "attends along the trajectory, unlike the authors' code"
+
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._target_rows = train.timelines.values[train.timeline_position[self.queries.last] + 1]
         return _Network(train, self.settings)

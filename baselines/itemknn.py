@@ -38,6 +38,9 @@ class ItemKnn(ProfileModel):
     tasks = ("topk", "ctr", "next")
     cost = 2
 
+    def note(self) -> str:
+        return "with shrinkage" * (self.settings.shrink > 0)
+
     def learn(self, train: Checkins, context: Context) -> None:
         visitors, blocks = sparse.csr_array(train.visited.T), []
         for start in range(0, train.n_pois, _BLOCK_POIS):

@@ -101,6 +101,9 @@ class Ncf(NeuralModel):
     cost = 20
     published: ClassVar = {"nyc": {"auc": 0.7015, "f1": 0.6298}}
 
+    def note(self) -> str:
+        return "not pretrained"
+
     def build(self, train: Checkins, context: Context) -> nn.Module:
         self._train, self._sampler = train, TripleSampler(train.visited, context.device)
         return _Network(train, self.settings)

@@ -128,5 +128,8 @@ class Plspl(SoftmaxSequenceModel):
         "tky": {"acc@1": 0.1889, "acc@5": 0.3523, "acc@10": 0.4150, "mrr": 0.2542},
     }
 
+    def note(self) -> str:
+        return "long-term history ends at the query"
+
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

@@ -24,6 +24,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.geo import unit_vectors
 from bench.kit.layers import Embedding, distances_km, rows_of
+from bench.kit.model import join_notes
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings, last_poi
 from bench.kit.training import Share
 
@@ -94,7 +95,7 @@ class Prme(NextPoiModel):
         return -self._mix(queries, *squares, points=self._points)
 
     def note(self) -> str:
-        return "PRME-G" * self.settings.geographic
+        return join_notes({"PRME-G": self.settings.geographic, "the gap switch needs --target-time": True})
 
     def _asking(self, queries: Queries) -> tuple[Tensor, Tensor]:
         return self.network.users(self.tensor(queries.user)), self.network.sequence(self.tensor(last_poi(queries)))

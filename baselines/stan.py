@@ -136,7 +136,7 @@ class Stan(NextPoiModel):
         return or_popularity(torch.cat(blocks, dim=1), queries.last < 0, self.queries.log)
 
     def note(self) -> str:
-        return "the form of the authors' code"
+        return "the form of the authors' code; without --target-time, the last check-in's time stands in"
 
     def _windows(self, queries: Queries) -> Windows:
         lengths = np.minimum(queries.depth(), self.settings.window)

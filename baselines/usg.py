@@ -57,6 +57,9 @@ class Usg(ProfileModel):
     cost = 4
     needs_coordinates = True
 
+    def note(self) -> str:
+        return "distance is scaled over unvisited places"
+
     def learn(self, train: Checkins, context: Context) -> None:
         self._exponent = _distance_exponent(train, context.rng)
         friends = undirected(train.friends[:, 0], train.friends[:, 1], train.n_users)

@@ -37,15 +37,16 @@ class Cells:
         return self.frame[column]
 
     def numbers(self, column: str) -> pd.Series:
-        """A column of numbers, with a decimal point or comma. Blank is NaN."""
+        """A column of numbers, with a decimal point or comma. Blank, "NaN", "n/a" and "null" are NaN."""
         text = self.frame[column].str.replace(",", ".", regex=False)
+        text = text.mask(matches(text, r"(?i)nan|n/?a|null"))
         self.refuse(~matches(text, r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?") & text.notna(), column, "is not a number")
         return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
 
     def coordinates(self) -> dict[str, pd.Series]:
         """`lat` and `lon` in degrees. A row with only one of them, or at (0, 0), has no position."""
         lat, lon = self.numbers("lat"), self.numbers("lon")
-        self.refuse(lat.abs() > 90, "lat", "is not between -90 and 90. Are latitude and longitude swapped?")
+        self.refuse(lat.abs() > 90, "lat", "is not between -90 and 90, so lat and lon may be swapped")
         self.refuse(lon.abs() > 180, "lon", "is not between -180 and 180")
         unplaced = lat.isna() | lon.isna() | ((lat == 0) & (lon == 0))
         return {"lat": lat.mask(unplaced), "lon": lon.mask(unplaced)}

@@ -63,6 +63,7 @@ def _seconds(times: pd.DatetimeIndex) -> np.ndarray:
 
 
 def _rows_by_zone(lat: np.ndarray, lon: np.ndarray) -> dict[str, np.ndarray]:
+    """A row without a position is taken to be in the commonest zone."""
     place, places = pd.factorize(lon + 1j * lat)
-    zones = np.array([*(tzfpy.get_tz(point.real, point.imag) or "UTC" for point in places), "UTC"], object)
-    return pd.Series(place).groupby(zones[place]).indices
+    zones = pd.Series(np.array([*(tzfpy.get_tz(point.real, point.imag) or None for point in places), None])[place])
+    return zones.groupby(zones.fillna(next(iter(zones.mode()), "UTC"))).indices

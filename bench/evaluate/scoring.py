@@ -13,7 +13,7 @@ from bench.protocol.cases import Cases
 from bench.protocol.negatives import Pairs
 
 _SCORES_PER_BATCH = 1 << 21
-_MIN_BATCH = 32
+_MIN_BATCH, _MAX_BATCH = 32, 512
 
 
 def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None) -> np.ndarray:
@@ -55,7 +55,7 @@ def score_matrix(model: Model, queries: Queries) -> np.ndarray:
 
 def _batches(queries: Queries, query: np.ndarray) -> Iterator[tuple[slice, slice]]:
     """Slices of the queries, each with its slice of the ascending `query`."""
-    size = max(_SCORES_PER_BATCH // queries.log.n_pois, _MIN_BATCH)
+    size = min(max(_SCORES_PER_BATCH // queries.log.n_pois, _MIN_BATCH), _MAX_BATCH)
     for start in range(0, len(queries), size):
         yield slice(start, start + size), slice(*np.searchsorted(query, [start, start + size]))
 

@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import sys
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -84,7 +85,7 @@ class Entry:
 def registered_models() -> dict[str, Entry]:
     """In our packages, a file, or a folder with a `model.py`, is one model and is named after it."""
     ours = _ours("[!_]*.py", "*/model.py")
-    return ours | {point.name: _packaged(point) for point in _entry_points() if point.name not in ours}
+    return ours | {point.name: _packaged(point) for point in _entry_points(tuple(sys.path)) if point.name not in ours}
 
 
 def families() -> dict[str, Entry]:
@@ -118,7 +119,9 @@ def _ours(*patterns: str) -> dict[str, Entry]:
     return entries
 
 
-def _entry_points() -> list[metadata.EntryPoint]:
+@cache
+def _entry_points(search_path: tuple[str, ...]) -> list[metadata.EntryPoint]:
+    """Reading them is slow, so it is done once for each value of `sys.path`."""
     return sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
 
 

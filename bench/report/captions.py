@@ -38,6 +38,10 @@ def footer(standings: Standings) -> list[str]:
         seeds = sorted({len(row.results) for row in rows})
         spread = "1 seed" if seeds == [1] else f"mean ± standard deviation of {' or '.join(map(str, seeds))} seeds"
         presets, hardware = (sorted({getattr(row.first, name) for row in rows}) for name in ("preset", "hardware"))
+        if "default" in presets:
+            lines.append(
+                "Default sizes and training settings are ours, chosen for a CPU; --preset paper has the papers'."
+            )
         lines.append(f"Preset {' and '.join(presets)}, no tuning trials, {spread}. Run on {'; '.join(hardware)}.")
     lines.append(_protocol(standings))
     return lines

@@ -77,6 +77,11 @@ def test_whole_days_are_not_moved_to_the_day_before(read):
     assert not log.offset.any()
 
 
+def test_a_row_without_a_position_is_in_the_others_time_zone(read):
+    log = read("user,poi,time,lat,lon\na,x,2024-01-05 09:00,40.7,-74\na,y,2024-01-05 10:00,n/a,\n")
+    assert (np.diff(log.time).tolist(), log.offset.tolist()) == ([3600], [-5 * 3600] * 2)
+
+
 def test_null_island_is_no_position(read):
     assert np.isnan(read("user,poi,time,lat,lon\na,x,1700000000,0,0\n").lat).all()
 
