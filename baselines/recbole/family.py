@@ -11,6 +11,7 @@ import json
 import sys
 import tempfile
 import types
+import warnings
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -65,6 +66,7 @@ class RecBole(EpochModel):
                 f"folder, with Python 3.11, run: tox -e recbole -- python -m bench run recbole:{self.settings.name}"
             )
         _supply_torch_scatter()
+        warnings.filterwarnings("ignore", module="recbole")  # Pages about its use of old libraries.
         # RecBole reads the command line, and writes logs into the working directory.
         self._folder = tempfile.TemporaryDirectory()
         with contextlib.chdir(self._folder.name), mock.patch.object(sys, "argv", sys.argv[:1]):

@@ -54,8 +54,13 @@ class SequenceModel(NextPoiModel):
 
     def score(self, queries: Queries) -> Tensor:
         lengths = np.minimum(queries.depth(self.within_trajectory), self.settings.window)
-        windows = Windows(queries.log, queries.last, lengths, queries.known_user, self.device)
-        return self.window_scores(Asked(windows, windows.ends))
+        # Most trajectories are short, and should not be padded to the longest.
+        size_class = np.searchsorted([4, 16], lengths) if self.within_trajectory else np.zeros_like(lengths)
+        order, scores = np.argsort(size_class, kind="stable"), []
+        for alike in (np.flatnonzero(size_class == each) for each in np.unique(size_class)):
+            windows = Windows(queries.log, queries.last[alike], lengths[alike], queries.known_user[alike], self.device)
+            scores.append(self.window_scores(Asked(windows, windows.ends)))
+        return rows_of(torch.cat(scores), self.tensor(np.argsort(order)))
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
         """Cut the sequences into windows, at new places in each epoch, and batch windows of like length."""

@@ -15,7 +15,7 @@ The paper has no public code, and a literal reading puts the target in its own i
   its latest closed regions. The paper's cluster statistics cannot be reproduced from its description.
 - Eq. 5 takes the outputs of Eq. 4, which otherwise would have no effect. Eq. 4 includes the node itself.
 - Squares of 2 km and 250 m stand in for geocoded districts and streets. Users and POIs have id embeddings,
-  and E is the POI table.
+  and E is the POI table. Embeddings start small, and value matrices as the identity.
 
 Departures from the paper, in the `default` preset, all chosen on validation data:
 

@@ -59,8 +59,6 @@ class HglSettings(NextPoiSettings):
         "cluster_children": 64,
         "relu_after_attention": True,
         "shortcuts": False,
-        "identity_start": False,
-        "embedding_std": 1,
         "input_dropout": 0,
         "dropout": 0.1,
         "output_dropout": 0,
