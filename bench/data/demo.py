@@ -32,7 +32,7 @@ _OFFSET_SECONDS = -5 * 3600
 _DISTRICTS, _FRIENDS = 8, 3
 
 
-def simulate_city(users: int = 300, venues: int = 900, days: int = 84, seed: int = 0) -> Log:
+def simulate_city(users: int = 240, venues: int = 720, days: int = 63, seed: int = 0) -> Log:
     city = _City(users, venues, np.random.default_rng(seed))
     visits = [visit for day in range(days) for visit in city.live(day)]
     user, poi, local_time = (np.concatenate(column) for column in zip(*visits, strict=True))
