@@ -52,7 +52,7 @@ class Bprmf(PairwiseModel):
     settings: BprmfSettings
     network: _Factors
     tasks = ("topk", "ctr", "next")
-    cost = 10
+    cost = 15
     published: ClassVar = {"nyc": {"auc": 0.6821, "f1": 0.6143}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -36,7 +36,7 @@ class EaseSettings(Settings):
 class Ease(ProfileModel):
     settings: EaseSettings
     tasks = ("topk", "ctr", "next")
-    cost = 2
+    cost = 1
 
     def cannot_run(self, train: Checkins) -> str:
         side = min(train.n_users, train.n_pois)

@@ -72,7 +72,7 @@ class _Network(nn.Module):
 class Flashback(SoftmaxSequenceModel):
     settings: FlashbackSettings
     tasks = ("next",)
-    cost = 40
+    cost = 50
 
     def note(self) -> str:
         return "no state is carried between windows"

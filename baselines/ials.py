@@ -38,7 +38,7 @@ class IalsSettings(Settings):
 class Ials(ProfileModel):
     settings: IalsSettings
     tasks = ("topk", "ctr", "next")
-    cost = 4
+    cost = 2
 
     def learn(self, train: Checkins, context: Context) -> None:
         settings = self.settings

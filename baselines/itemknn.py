@@ -36,7 +36,7 @@ class ItemKnnSettings(Settings):
 class ItemKnn(ProfileModel):
     settings: ItemKnnSettings
     tasks = ("topk", "ctr", "next")
-    cost = 2
+    cost = 1
 
     def note(self) -> str:
         return "with shrinkage" * (self.settings.shrink > 0)

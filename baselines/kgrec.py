@@ -212,7 +212,7 @@ class KgRec(PairwiseModel):
     settings: KgRecSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
-    cost = 60
+    cost = 40
     published: ClassVar = {"nyc": {"auc": 0.7320, "f1": 0.6550}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -61,7 +61,7 @@ class LightGcn(PairwiseModel):
     settings: LightGcnSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
-    cost = 15
+    cost = 12
     published: ClassVar = {"nyc": {"auc": 0.6990, "f1": 0.6320, "hr@10": 0.420}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -54,7 +54,7 @@ class _Network(nn.Module):
 class Lstm(SoftmaxSequenceModel):
     settings: LstmSettings
     tasks = ("next",)
-    cost = 50
+    cost = 55
     within_trajectory = True
     published: ClassVar = {
         "nyc": {"acc@1": 0.1305, "acc@5": 0.2719, "acc@10": 0.3283, "mrr": 0.1857},

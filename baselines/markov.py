@@ -42,7 +42,7 @@ class MarkovSettings(Settings):
 class Markov(Model):
     settings: MarkovSettings
     tasks = ("next",)
-    cost = 3
+    cost = 2
 
     def fit(self, train: Checkins, context: Context) -> None:
         settings, n_pois = self.settings, train.n_pois

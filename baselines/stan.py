@@ -101,7 +101,7 @@ class Stan(NextPoiModel):
     settings: StanSettings
     network: _Network
     tasks = ("next",)
-    cost = 150
+    cost = 70
     needs_coordinates = True
     published: ClassVar = {
         "nyc": {"acc@1": 0.2231, "acc@5": 0.4582, "acc@10": 0.5734, "mrr": 0.3253},

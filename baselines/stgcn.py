@@ -122,7 +122,7 @@ class _Network(nn.Module):
 class Stgcn(SequenceModel):
     settings: StgcnSettings
     tasks = ("topk", "ctr")
-    cost = 30
+    cost = 15
     needs_coordinates = True
     published: ClassVar = {"nyc": {"auc": 0.7243, "f1": 0.6452}}
 

@@ -213,7 +213,7 @@ class Sthgcn(NextPoiModel):
     settings: SthgcnSettings
     network: _Network
     tasks = ("next",)
-    cost = 200
+    cost = 150
     published: ClassVar = {
         "nyc": {"acc@1": 0.2734, "acc@5": 0.5361, "acc@10": 0.6244, "mrr": 0.3915},
         "tky": {"acc@1": 0.2950, "acc@5": 0.5207, "acc@10": 0.5980, "mrr": 0.3986},

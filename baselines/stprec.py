@@ -132,7 +132,7 @@ class StpRec(SequenceModel):
     settings: StpRecSettings
     network: _Network
     tasks = ("topk", "ctr")
-    cost = 50
+    cost = 30
     published: ClassVar = {"nyc": {"auc": 0.7295, "f1": 0.6520, "hr@10": 0.440}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -140,7 +140,7 @@ class TransGnn(PairwiseModel):
     settings: TransGnnSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
-    cost = 40
+    cost = 50
     published: ClassVar = {"nyc": {"auc": 0.7335, "f1": 0.6560, "hr@10": 0.435}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -54,7 +54,7 @@ class UsgSettings(Settings):
 class Usg(ProfileModel):
     settings: UsgSettings
     tasks = ("topk", "ctr", "next")
-    cost = 4
+    cost = 2
     needs_coordinates = True
 
     def note(self) -> str:

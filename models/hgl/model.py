@@ -47,7 +47,7 @@ class Hgl(NextPoiModel):
     settings: HglSettings
     network: Network
     tasks = ("next",)
-    cost = 100
+    cost = 60
     needs_coordinates = True
     published: ClassVar = {
         "nyc": {"acc@5": 0.5468, "acc@10": 0.6267, "mrr": 0.3915},

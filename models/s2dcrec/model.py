@@ -49,7 +49,7 @@ class S2dcrec(PairwiseModel):
     settings: S2dcrecSettings
     network: Network
     tasks = ("topk", "ctr", "next")
-    cost = 40
+    cost = 35
     published: ClassVar = {"nyc": {"auc": 0.7660, "f1": 0.6825, "hr@10": 0.470}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
