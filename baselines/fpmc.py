@@ -5,8 +5,8 @@ With l the last POI and q a uniform negative,
     s(p) = U_u · V_p + L_l · M_p        loss = softplus(s(q) − s(p)) + l2 · squared norms of the rows used
 
 Departures from the paper: a basket is one check-in, and training is Adam on mini-batches, in the `default`
-preset with several negatives for each transition. The settings behind
-the published next-POI figures are not known, so the `paper` preset has common ones.
+preset with several negatives for each transition. The settings behind the published next-POI figures are not
+known, so the `paper` preset has common ones.
 """
 
 from typing import Any, ClassVar

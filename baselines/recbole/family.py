@@ -68,13 +68,22 @@ class RecBole(EpochModel):
         _supply_torch_scatter()
         warnings.filterwarnings("ignore", module="recbole")  # Pages about its use of old libraries.
         # RecBole reads the command line, and writes logs into the working directory.
-        self._folder = tempfile.TemporaryDirectory()
-        with contextlib.chdir(self._folder.name), mock.patch.object(sys, "argv", sys.argv[:1]):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.chdir(folder),
+            mock.patch.object(sys, "argv", sys.argv[:1]),
+        ):
             return self._assemble(train, context)
 
     def train_epoch(self, epoch: int, context: Context) -> float:
         context.progress(epoch / self.settings.epochs, f"epoch {epoch + 1}/{self.settings.epochs}")
         return float(np.sum(self._trainer._train_epoch(self._batches, epoch) or 0))
+
+    def prepare_scoring(self) -> None:
+        """Graph models cache their final vectors, which would outlive a return to the best epoch."""
+        for name in vars(self.network):
+            if name.startswith("restore_"):
+                setattr(self.network, name, None)
 
     def score(self, queries: Queries) -> np.ndarray:
         if self._sequential:
@@ -102,6 +111,7 @@ class RecBole(EpochModel):
         self._n_items = dataset.item_num
         network = kind(config, dataset).to(context.device)
         self._trainer = get_trainer(kind.type, self.settings.name)(config, network)
+        self._trainer.tensorboard.close()
         return network
 
     def _configure(self, device: str) -> Any:

@@ -75,9 +75,11 @@ class _Trial:
         reference = Harness(_Reference(personal), self.problem)
         reference.fit(0)
         bar = reference.measure(self.problem.test)[metric]
-        reached = self._fit(self.problem, _LEARNING_EPOCHS).measure(self.problem.test)[metric]
-        if reached >= _MARGIN * bar:
-            return ""
+        # A few epochs usually do. A slow learner gets all its own before it is failed.
+        for epochs in (_LEARNING_EPOCHS, max(getattr(self.model.settings, "epochs", 0), _LEARNING_EPOCHS)):
+            reached = self._fit(self.problem, epochs).measure(self.problem.test)[metric]
+            if reached >= _MARGIN * bar:
+                return ""
         return (
             f"In a town where everyone keeps to one neighbourhood, its {metric} is {reached:.3f}. It should be "
             f"{_MARGIN} times the {bar:.3f} of {'the most visited places' if personal else 'guessing'}."

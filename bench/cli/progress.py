@@ -32,7 +32,7 @@ def watch(run: Run, console: Console) -> None:
     dataset, jobs = run.dataset, len(run.pending)
     console.print(
         f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {jobs}. "
-        f"Results reused from {run.store.root}: {len(run.results)}."
+        f"Results reused from {run.store.root}: {sum(result.reused for result in run.results)}."
     )
     estimate = TimeLeft(sum(job.cost for job in run.pending), len(dataset.log))
     start = last_line = time.monotonic()

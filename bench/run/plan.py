@@ -46,7 +46,7 @@ class Job:
 
     @property
     def cost(self) -> float:
-        return 0 if self.contestant.left_out else self.contestant.description.cost
+        return self.contestant.description.cost
 
     def key(self, task: str) -> str:
         model, data = self.contestant, self.dataset
@@ -64,6 +64,9 @@ class Job:
             "changed": description.changed,
             "note": description.note,
         }
+
+    def unfinished(self, status: str, reason: str, traceback: str = "") -> list[Result]:
+        return [self.result(task, status=status, reason=reason, traceback=traceback) for task in self.tasks]
 
     def result(self, task: str, **fields: Any) -> Result:
         description = self.contestant.description

@@ -1,6 +1,7 @@
 """What the user asked to run, checked before any work starts."""
 
 import itertools
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,6 +57,12 @@ class Request:
         """A named model runs on any task asked for. `--all` enters a model only where it declares."""
         wanted = self.tasks or (["next"] if self.protocol.target_time else declared)
         return [task for task in TASKS if task in wanted and (named or task in declared)]
+
+    def command_for(self, entry: Entry) -> str:
+        """The command that runs one model on the same data."""
+        words = ["python", "-m", "bench", "run", entry.name, "--dataset", str(self.dataset)]
+        words += ["--data-dir", str(self.data_dir)] if self.data_dir else []
+        return shlex.join(words + ([] if self.protocol.is_strict else ["--protocol", self.protocol.name]))
 
     def protocol_of(self, task: str) -> Protocol:
         return self.protocol if task == "next" else replace(self.protocol, target_time=False)

@@ -1,6 +1,5 @@
 """Carries out a request: stored results are reused, and the rest are computed one job at a time."""
 
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -22,7 +21,7 @@ class Run:
     """Making one checks the request, reads the data and splits it. `execute` does the work."""
 
     def __init__(self, request: Request, store: Store) -> None:
-        self.store, self._request = store, request
+        self.store = store
         self.results: list[Result] = []
         self.boards: dict[str, Board] = {}
         """By task."""
@@ -30,10 +29,17 @@ class Run:
         contestants = enter_models(request, store)
         self.dataset = load_dataset(request.dataset, request.data_dir)
         jobs = plan_jobs(request, contestants, self.dataset, device)
-        self.pending = [job for job in jobs if request.force or not self._reuse(job)]
+        self.pending: list[Job] = []
+        for job in jobs:
+            if job.contestant.left_out:
+                self.results += job.unfinished(
+                    "skipped", f"too slow for --all. Run: {request.command_for(job.contestant.entry)}"
+                )
+            elif request.force or not self._reuse(job):
+                self.pending.append(job)
         self._problems: dict[str, Problem] = {}
         for job in self.pending:
-            if job.fitted_for not in self._problems and not (job.contestant.left_out and job.fitted_for in self.boards):
+            if job.fitted_for not in self._problems:
                 problem = self._problems[job.fitted_for] = make_problem(self.dataset, job.protocol, job.fitted_for)
                 self.boards |= make_boards(self.dataset, problem)
         if self.pending:
@@ -51,25 +57,13 @@ class Run:
 
     def _perform(self, job: Job, progress: Progress) -> list[Result]:
         model = job.contestant
-        if model.left_out:
-            command = f"python -m bench run {model.entry.name} --dataset {shlex.quote(str(self._request.dataset))}"
-            command += "" if job.protocol.is_strict else f" --protocol {job.protocol.name}"
-            return [
-                job.result(task, status="skipped", reason=f"too slow for --all. Run: {command}") for task in job.tasks
-            ]
-        arguments = (
-            model.entry,
-            model.description.settings,
-            self._problems[job.fitted_for],
-            job.seed,
-            job.device,
-        )
+        arguments = (model.entry, model.description.settings, self._problems[job.fitted_for], job.seed, job.device)
         try:
             outcome = call_isolated(_perform, *arguments, progress=progress)
         except JobError as error:
-            return [job.result(task, status="failed", reason=str(error), traceback=error.trace) for task in job.tasks]
+            return job.unfinished("failed", str(error), error.trace)
         if isinstance(outcome, str):
-            return [job.result(task, status="skipped", reason=outcome) for task in job.tasks]
+            return job.unfinished("skipped", outcome)
         results = []
         for task, fields in outcome.items():
             board = self.boards[task]

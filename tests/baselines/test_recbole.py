@@ -2,10 +2,12 @@
 
 import importlib.util
 
+import numpy as np
 import pytest
 
 from bench.audit.checks import audit
-from support import bench, bench_json, model_of
+from bench.evaluate.scoring import score_matrix
+from support import bench, bench_json, fitted, model_of
 
 HAS_RECBOLE = importlib.util.find_spec("recbole") is not None
 needs_recbole = pytest.mark.skipif(not HAS_RECBOLE, reason="needs the recbole extra")
@@ -34,6 +36,16 @@ def test_its_ease_ranks_as_ours_does_and_leaves_no_files(town_csv, tmp_path):
     assert (theirs["model"], theirs["board"]) == ("recbole:EASE", ours["board"])
     assert theirs["metrics"] == pytest.approx(ours["metrics"], abs=0.01)
     assert [path.name for path in tmp_path.iterdir()] == ["results"]
+
+
+@needs_recbole
+def test_a_graph_model_is_scored_at_its_best_epoch(town):
+    stopped = fitted("recbole:LightGCN", town["topk"], learning_rate=0.05, patience=3)
+    assert stopped.context.best_epoch < len(stopped.context.epoch_spans)
+    exact = fitted("recbole:LightGCN", town["topk"], learning_rate=0.05, epochs=stopped.context.best_epoch)
+    np.testing.assert_allclose(
+        *(score_matrix(each.model, town["topk"].test.queries) for each in (stopped, exact)), atol=1e-4
+    )
 
 
 @needs_recbole
