@@ -13,6 +13,7 @@ import torch
 from bench.data.datasets import Dataset
 from bench.data.log import build_log
 from bench.evaluate.harness import Harness
+from bench.evaluate.scoring import score_matrix
 from bench.kit import Context
 from bench.protocol.options import Protocol
 from bench.protocol.split import make_split
@@ -55,6 +56,23 @@ def fitted(name, problem, seed=0, **settings):
 
 def context_for(task="next", cache_dir=None, **fields):
     return Context(task, np.random.default_rng(0), fields.pop("validate", lambda: 0.0), cache_dir, **fields)
+
+
+def assert_returns_to_its_best_epoch(name, problem, **settings):
+    """Four epochs of which the second is best must score as two epochs do."""
+    scores = []
+    for metrics in ([1, 2, 0, 0], [1, 2]):
+        torch.manual_seed(0)
+        np.random.seed(0)  # noqa: NPY002
+        model = model_of(name, epochs=len(metrics), **settings)
+
+        def validate(model=model, metrics=metrics):
+            score_matrix(model, problem.validation.queries)
+            return metrics.pop(0)
+
+        model.fit(problem.train, context_for(problem.task, validate=validate))
+        scores.append(score_matrix(model, problem.test.queries))
+    np.testing.assert_allclose(*scores, atol=1e-5)
 
 
 def built(name, train, context=None, **settings):

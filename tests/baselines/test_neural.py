@@ -11,7 +11,16 @@ from bench.kit.sequences import SequenceModel
 from bench.registry import registered_models
 from poimark_baselines.geosan import quadkey_grams
 from poimark_baselines.getnext import flow_map
-from support import DAY, HOUR, assert_same_function, built, checkins_of, context_for, fitted
+from support import (
+    DAY,
+    HOUR,
+    assert_returns_to_its_best_epoch,
+    assert_same_function,
+    built,
+    checkins_of,
+    context_for,
+    fitted,
+)
 
 pytestmark = pytest.mark.usefixtures("float64")
 SEQUENCE_MODELS = [name for name, entry in registered_models().items() if issubclass(entry.load(), SequenceModel)]
@@ -257,6 +266,10 @@ def test_transgnn_samples_follow_the_refined_similarity(train):
     similarity = net.table @ net.table.T
     refined = similarity + 0.5 * (graph / torch.outer(graph.sum(0), graph.sum(0)).sqrt()) @ similarity
     assert torch.equal(net.sampled, refined.fill_diagonal_(torch.inf).topk(4).indices)
+
+
+def test_transgnn_scores_the_kept_epoch_on_its_own_samples(town):
+    assert_returns_to_its_best_epoch("transgnn", town["topk"], resample_every=1, validate_every=1, batch_size=128)
 
 
 def test_geosan_quadkeys():

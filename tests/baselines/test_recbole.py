@@ -2,12 +2,10 @@
 
 import importlib.util
 
-import numpy as np
 import pytest
 
 from bench.audit.checks import audit
-from bench.evaluate.scoring import score_matrix
-from support import bench, bench_json, fitted, model_of
+from support import assert_returns_to_its_best_epoch, bench, bench_json, model_of
 
 HAS_RECBOLE = importlib.util.find_spec("recbole") is not None
 needs_recbole = pytest.mark.skipif(not HAS_RECBOLE, reason="needs the recbole extra")
@@ -40,12 +38,7 @@ def test_its_ease_ranks_as_ours_does_and_leaves_no_files(town_csv, tmp_path):
 
 @needs_recbole
 def test_a_graph_model_is_scored_at_its_best_epoch(town):
-    stopped = fitted("recbole:LightGCN", town["topk"], learning_rate=0.05, patience=3)
-    assert stopped.context.best_epoch < len(stopped.context.epoch_spans)
-    exact = fitted("recbole:LightGCN", town["topk"], learning_rate=0.05, epochs=stopped.context.best_epoch)
-    np.testing.assert_allclose(
-        *(score_matrix(each.model, town["topk"].test.queries) for each in (stopped, exact)), atol=1e-4
-    )
+    assert_returns_to_its_best_epoch("recbole:LightGCN", town["topk"], learning_rate=0.05)
 
 
 @needs_recbole

@@ -11,7 +11,7 @@ from bench.kit.knowledge import RELATIONS
 from poimark_models.s2dcrec.knowledge import build_knowledge_graph
 from poimark_models.s2dcrec.settings import S2dcrecSettings
 from poimark_models.s2dcrec.walk import walk_samples
-from support import DAY, HOUR, assert_same_function, built, checkins_of, fitted
+from support import DAY, HOUR, assert_returns_to_its_best_epoch, assert_same_function, built, checkins_of
 
 SMALL = {"width": 8, "projection_width": 6, "heads": 2, "neighbours": 4}
 SWITCHES = ["spatio_temporal_channel", "semantic_channel", "contrast", "lightgcn", "lrc_gnn", "graph_trans"]
@@ -179,9 +179,4 @@ def test_the_walk_finds_a_neighbours_neighbour():
 
 
 def test_the_kept_epoch_is_scored_on_its_own_neighbour_graph(town):
-    settings = {"rebuild_every": 1, "batch_size": 128, "learning_rate": 0.05, "patience": 3}
-    stopped = fitted("s2dcrec", town["topk"], **settings)
-    best = stopped.context.best_epoch
-    assert best < len(stopped.context.epoch_spans)
-    exact = fitted("s2dcrec", town["topk"], **settings, epochs=best)
-    assert torch.equal(*(each.model.score(town["topk"].test.queries) for each in (stopped, exact)))
+    assert_returns_to_its_best_epoch("s2dcrec", town["topk"], rebuild_every=1, batch_size=128)
