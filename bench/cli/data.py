@@ -11,7 +11,7 @@ from bench.report.console import make_console, plain_table, print_table
 
 
 def command(
-    dataset: Annotated[str, Argument(metavar="[NAME|PATH]", help="nyc, tky, demo, or a file or folder.")] = "nyc",
+    dataset: Annotated[str, Argument(metavar="NAME|PATH", help="nyc, tky, demo, or a file or folder.")] = "nyc",
     protocol: options.Protocol = "strict",
     min_poi_checkins: options.MinPoiCheckins = None,
     data_dir: options.DataDir = None,

@@ -13,7 +13,7 @@ from bench.report.console import make_console, plain_table, print_table
 
 
 def command(
-    model: Annotated[str | None, Argument(metavar="[MODEL]", help="Show this model's settings instead.")] = None,
+    model: Annotated[str | None, Argument(metavar="MODEL", help="Show this model's settings instead.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the models, tasks, protocols and datasets, or one model's settings."""

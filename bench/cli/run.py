@@ -13,9 +13,7 @@ _INTERRUPTED = 130
 
 
 def command(
-    models: Annotated[
-        list[str] | None, Argument(metavar="[MODEL]...", help="Names from `list`, or Python files.")
-    ] = None,
+    models: Annotated[list[str] | None, Argument(metavar="MODEL", help="Names from `list`, or Python files.")] = None,
     all_models: Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")] = False,
     dataset: options.Dataset = "nyc",
     tasks: options.Tasks = None,
