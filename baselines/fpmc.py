@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.layers import Embedding, rows_of
-from bench.kit.next_poi import NextPoiModel, NextPoiSettings, last_poi
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings
 
 
 class FpmcSettings(NextPoiSettings):
@@ -80,5 +80,5 @@ class Fpmc(NextPoiModel):
         return self._asking(queries) @ self.network.candidates.T
 
     def _asking(self, queries: Queries) -> Tensor:
-        user, last = self.tensor(queries.user), self.tensor(last_poi(queries))
+        user, last = self.tensor(queries.user), self.tensor(queries.last_poi)
         return torch.cat([self.network.users(user), self.network.sources(last)], dim=1)

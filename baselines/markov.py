@@ -60,7 +60,7 @@ class Markov(Model):
         settings, log, history = self.settings, queries.log, queries.history()
         rows, query = history.values, history.owner
         age = log.time[queries.last][query] - log.time[rows]
-        here = np.where(queries.last < 0, log.n_pois, log.poi[queries.last])
+        here = queries.last_poi
 
         visits = _decayed(age, settings.half_life_days)
         visits /= np.bincount(query, visits)[query]

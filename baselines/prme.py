@@ -25,7 +25,7 @@ from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.geo import unit_vectors
 from bench.kit.layers import Embedding, distances_km, rows_of
 from bench.kit.model import join_notes
-from bench.kit.next_poi import NextPoiModel, NextPoiSettings, last_poi
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings
 from bench.kit.training import Share
 
 
@@ -98,12 +98,12 @@ class Prme(NextPoiModel):
         return join_notes({"PRME-G": self.settings.geographic, "the gap switch needs --target-time": True})
 
     def _asking(self, queries: Queries) -> tuple[Tensor, Tensor]:
-        return self.network.users(self.tensor(queries.user)), self.network.sequence(self.tensor(last_poi(queries)))
+        return self.network.users(self.tensor(queries.user)), self.network.sequence(self.tensor(queries.last_poi))
 
     def _mix(self, queries: Queries, *squares: Tensor, points: Tensor) -> Tensor:
         """D, from the squared distances in the two spaces to the candidates at `points`."""
         settings, log, (preference, sequence) = self.settings, queries.log, squares
-        follows = last_poi(queries) < log.n_pois
+        follows = queries.last_poi < log.n_pois
         if queries.target_time is not None:
             follows &= queries.target_time - log.time[queries.last] <= settings.gap_hours * 3600
         mixed = torch.lerp(sequence, preference, settings.alpha)

@@ -106,10 +106,7 @@ class _Network(nn.Module):
 
     def forward(self, asked: Asked) -> Tensor:
         windows = asked.windows
-        lat, lon = (
-            np.where(windows.rows < 0, np.nan, each[windows.rows]) for each in (windows.log.lat, windows.log.lon)
-        )
-        sides = [windows.category, *(windows.poi.new_tensor(grid.cell(lat, lon)) for grid in self.grids)]
+        sides = [windows.category, *(windows.poi.new_tensor(grid.cell(*windows.coordinates)) for grid in self.grids)]
         visits = lookup(self.pois.weight, windows.poi) + self.hours(windows.hour_of_week)
         visits = self.dropout(sum((table(rows) for table, rows in zip(self.sides, sides, strict=True)), visits))
         mixed, earlier = self.users(asked.pick(windows.user)), visits.new_ones(visits.shape[1], visits.shape[1]).tril()

@@ -62,6 +62,7 @@ class Usg(ProfileModel):
 
     def learn(self, train: Checkins, context: Context) -> None:
         self._exponent = _distance_exponent(train, context.rng)
+        self._points = torch.tensor(train.catalogue.points, dtype=torch.float32)
         friends = undirected(train.friends[:, 0], train.friends[:, 1], train.n_users)
         pairs, eta = friends.tocoo(), self.settings.eta
         closeness = eta * _jaccard(friends, pairs) + (1 - eta) * _jaccard(train.visited, pairs)
@@ -83,8 +84,7 @@ class Usg(ProfileModel):
 
     def _nearness(self, user: int) -> np.ndarray:
         """G, which is at most 1."""
-        points = torch.tensor(self.train.catalogue.points, dtype=torch.float32)
-        own = self.train.visited[[user]].indices
+        points, own = self._points, self.train.visited[[user]].indices
         log_g = np.zeros(len(points))
         for block in points[own][~points[own, 0].isnan()].split(max(_DISTANCES_PER_BLOCK // len(points), 1)):
             log_g += self._exponent * distances_km(block, points).clamp_(min=_FLOOR_KM).log_().sum(dim=0).numpy()

@@ -108,3 +108,8 @@ def _number_friends(friends: pd.DataFrame | None, user_ids: pd.Index) -> np.ndar
         return np.empty((0, 2), np.int32)
     pairs = np.sort([user_ids.get_indexer(friends[end]) for end in ("user", "friend")], axis=0).T
     return np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1])], axis=0).astype(np.int32)
+
+
+def period_of(time: np.ndarray) -> list[str]:
+    """The first and last day of ascending times, in UTC."""
+    return time[[0, -1]].astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()

@@ -2,11 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.kit.geo import EARTH_RADIUS_KM
+
+
+def to_tensor(values: np.ndarray, device: str) -> Tensor:
+    """On the device; in the network's precision if the values are not whole numbers."""
+    dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
+    return torch.tensor(values, dtype=dtype, device=device)
 
 
 def rows_of(table: Tensor, rows: Tensor) -> Tensor:

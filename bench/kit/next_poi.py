@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
+from bench.kit.layers import to_tensor
 from bench.kit.queries import Queries, training_queries
 from bench.kit.training import NeuralModel, TrainingSettings
 
@@ -55,9 +56,7 @@ class NextPoiModel(NeuralModel):
         return [shuffled[start : start + size] for start in range(0, count, size)]
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        """On the device; in the network's precision if the values are not whole numbers."""
-        dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
-        return torch.tensor(values, dtype=dtype, device=self.device)
+        return to_tensor(values, self.device)
 
     def other_pois(self, targets: Tensor, count: int = 1) -> Tensor:
         """(targets, count) uniform negatives. Visited POIs stay among them, since most targets are revisits."""
@@ -70,11 +69,6 @@ def first_visits(queries: Queries, targets: np.ndarray) -> np.ndarray:
     log = queries.log
     pairs, first_rows = np.unique(log.user * (log.n_pois + 1) + log.poi, return_index=True)
     return first_rows[np.searchsorted(pairs, queries.user * (log.n_pois + 1) + targets)] > queries.last
-
-
-def last_poi(queries: Queries) -> np.ndarray:
-    """Where each query's user last checked in; `n_pois` if that is outside the catalogue, or nowhere."""
-    return np.where(queries.last < 0, queries.log.n_pois, queries.log.poi[queries.last])
 
 
 def or_popularity(logits: Tensor, without_history: np.ndarray, train: Checkins) -> Tensor:

@@ -55,6 +55,11 @@ class Queries:
         """`user`, with `log.n_users` for everyone who was not seen in training."""
         return np.minimum(self.user, self.log.n_users)
 
+    @property
+    def last_poi(self) -> np.ndarray:
+        """Where each query's user last checked in; `n_pois` if that is outside the catalogue, or nowhere."""
+        return np.where(self.last < 0, self.log.n_pois, self.log.poi[self.last])
+
     def depth(self, within_trajectory: bool = False) -> np.ndarray:
         """How many check-ins each query's user has made; or only those of the current trajectory."""
         log = self.log

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from bench.kit.checkins import DAY_SECONDS, Checkins
 from bench.kit.geo import unit_vectors
+from bench.kit.layers import to_tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,14 @@ class Windows:
         return self._tensor(np.where(self.rows < 0, 0, seconds / DAY_SECONDS))
 
     @cached_property
+    def coordinates(self) -> list[np.ndarray]:
+        """Latitudes and longitudes, or NaN."""
+        return [np.where(self.rows < 0, np.nan, each[self.rows]) for each in (self.log.lat, self.log.lon)]
+
+    @cached_property
     def point(self) -> Tensor:
         """(windows, positions, 3) unit vectors, or NaN."""
-        lat, lon = (np.where(self.rows < 0, np.nan, each[self.rows]) for each in (self.log.lat, self.log.lon))
-        return self._tensor(unit_vectors(lat, lon))
+        return self._tensor(unit_vectors(*self.coordinates))
 
     @cached_property
     def ends(self) -> Tensor:
@@ -74,5 +78,4 @@ class Windows:
         return self._tensor(np.arange(len(self.last)) * self.rows.shape[1] + np.maximum(self.lengths - 1, 0))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
-        return torch.tensor(values, dtype=dtype, device=self.device)
+        return to_tensor(values, self.device)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bench.data.datasets import Dataset
+from bench.data.log import period_of
 from bench.errors import InputError
 from bench.kit import Checkins
 from bench.kit.queries import training_queries
@@ -36,7 +37,7 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
         "categories": len(log.category_ids),
         "friendships": len(log.friends),
         "without_position": int(np.isnan(log.lat).sum()),
-        "period": _period(log.time),
+        "period": period_of(log.time),
         "tasks": tasks,
     }
 
@@ -47,7 +48,7 @@ def _of_problem(problem: Problem) -> dict[str, Any]:
     for part, name in enumerate(PART_NAMES):
         rows = split.rows(part)
         users = len(np.unique(split.log.user[rows]))
-        parts[name] = {"checkins": len(rows), "users": users, "period": _period(split.log.time[rows])}
+        parts[name] = {"checkins": len(rows), "users": users, "period": period_of(split.log.time[rows])}
     samples = len(training_queries(train)[1]) if problem.task == "next" else train.visited.nnz
     return {
         "pipeline": split.pipeline,
@@ -82,7 +83,3 @@ def _of_cases(cases: Cases) -> dict[str, Any]:
         "targets": len(cases.poi),
         "in_catalogue": int((cases.poi < cases.queries.log.n_pois).sum()),
     }
-
-
-def _period(time: np.ndarray) -> list[str]:
-    return time[[0, -1]].astype("datetime64[s]").astype("datetime64[D]").astype(str).tolist()

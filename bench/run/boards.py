@@ -4,6 +4,7 @@ import numpy as np
 
 from bench.data.datasets import Dataset
 from bench.data.hashing import digest
+from bench.data.log import period_of
 from bench.protocol.cases import Problem
 from bench.protocol.pipelines import TEST
 from bench.run.records import Board
@@ -15,7 +16,6 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
     protocol, queries = split.protocol, test.queries
     masks = [] if test.masked is None else [test.masked.indptr, test.masked.indices]
     asked = digest(dataset.name, dataset.log.digest, vars(protocol), queries.user, queries.last, queries.cutoff, *masks)
-    period = split.log.time[split.rows(TEST)[[0, -1]]].astype("datetime64[s]").astype("datetime64[D]")
 
     def board(task: str, query: np.ndarray, poi: np.ndarray, reachable: np.ndarray) -> Board:
         return Board(
@@ -29,7 +29,7 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
             target_time=protocol.target_time,
             task=task,
             n_pois=n_pois,
-            test_period=period.astype(str).tolist(),
+            test_period=period_of(split.log.time[split.rows(TEST)]),
             user=queries.user.astype(np.int32),
             query=query.astype(np.int32),
             reachable=reachable,
