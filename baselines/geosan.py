@@ -25,7 +25,6 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.geo import nearest_points
 from bench.kit.layers import Dropout, Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
 from bench.kit.model import join_notes
 from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
@@ -141,7 +140,7 @@ class GeoSan(SequenceModel):
     published: ClassVar = {"nyc": {"auc": 0.7150, "f1": 0.6401}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
-        nearest = nearest_points(train.catalogue.points, np.arange(train.n_pois), self.settings.nearest + 1)
+        nearest = train.catalogue.nearest(self.settings.nearest + 1)
         self._nearest = torch.from_numpy(nearest).to(context.device)
         self._points = torch.tensor(train.catalogue.points, device=context.device)
         return _Network(train, self.settings)

@@ -23,7 +23,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit import Catalogue, Checkins, Context, Trial
-from bench.kit.geo import distance_km, nearest_points
+from bench.kit.geo import distance_km
 from bench.kit.graphs import SparseMatrix, normalise_symmetrically
 from bench.kit.layers import Dropout, Embedding, lookup, rows_of
 from bench.kit.pairwise import bpr_loss
@@ -66,7 +66,7 @@ class StgcnSettings(SequenceSettings):
 
 def distance_graph(catalogue: Catalogue, neighbours: int) -> sparse.csr_array:
     """Â. The kernel's width is the median length of an edge."""
-    nearest = nearest_points(catalogue.points, np.arange(len(catalogue)), neighbours + 1)
+    nearest = catalogue.nearest(neighbours + 1)
     one, place = np.nonzero((nearest >= 0) & (nearest != np.arange(len(catalogue))[:, None]))
     other = nearest[one, place]
     km = distance_km(catalogue.lat[one], catalogue.lon[one], catalogue.lat[other], catalogue.lon[other])

@@ -31,6 +31,7 @@ from bench.kit.checkins import TRAJECTORY_GAP_SECONDS
 from bench.kit.geo import distance_km
 from bench.kit.graphs import Lists
 from bench.kit.layers import Dropout, Embedding, rows_of
+from bench.kit.memo import once_per_log
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings, or_popularity
 from bench.kit.ragged import Ragged
 from bench.kit.runs import Neighbourhoods, Runs
@@ -209,6 +210,11 @@ class _Network(nn.Module):
         return torch.tensor(values, device=self.link_types.device)
 
 
+@once_per_log
+def _trajectories(log: Checkins) -> Runs:
+    return Runs(log, TRAJECTORY_GAP_SECONDS)
+
+
 class Sthgcn(NextPoiModel):
     settings: SthgcnSettings
     network: _Network
@@ -220,7 +226,6 @@ class Sthgcn(NextPoiModel):
     }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
-        self._links: dict[Checkins, Neighbourhoods] = {}
         self._links_of(train).search_all()
         return _Network(train, self.settings)
 
@@ -239,12 +244,8 @@ class Sthgcn(NextPoiModel):
         return "leak-free links, by recency and similarity"
 
     def _links_of(self, log: Checkins) -> Neighbourhoods:
-        if log not in self._links:
-            settings, trajectories = self.settings, Runs(log, TRAJECTORY_GAP_SECONDS)
-            self._links[log] = Neighbourhoods(
-                trajectories, settings.own_links, settings.similar_links, settings.min_jaccard
-            )
-        return self._links[log]
+        settings = self.settings
+        return _trajectories(log).neighbourhoods(settings.own_links, settings.similar_links, settings.min_jaccard)
 
     def _states(self, queries: Queries) -> Tensor:
         return self.network(self._links_of(queries.log), np.maximum(queries.last, 0))

@@ -1,6 +1,7 @@
 """poimark from Python. Arguments are those of the commands, and results are DataFrames."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ from bench.report.overview import survey
 from bench.report.records import standings_records
 from bench.report.standings import stored_standings
 from bench.run.auditing import audit_model
+from bench.run.executors import Resources
 from bench.run.records import plain_fields
 from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.store import Store
 
-__all__ = ["InputError", "audit", "data", "leaderboard", "models", "run"]
+__all__ = ["InputError", "audit", "data", "leaderboard", "models", "run", "tune"]
 
 
 def run(
@@ -34,7 +36,11 @@ def run(
     preset: str = "default",
     settings: Mapping[str, Any] | None = None,
     label: str = "",
+    untuned: bool = False,
     device: str = "auto",
+    jobs: int | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
     force: bool = False,
     out: str | Path = "results",
     data_dir: str | Path | None = None,
@@ -51,12 +57,56 @@ def run(
         preset=preset,
         changes=settings or {},
         label=label,
-        device=device,
+        tuned=not untuned,
         force=force,
     )
-    work = Run(request, Store(out))
-    list(work.execute())
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+        work = Run(request, Store(out), executor)
+        list(work.execute())
     return _frame([plain_fields(result) for result in work.results])
+
+
+def tune(
+    models: str | Path | Sequence[str | Path] | None = None,
+    *,
+    trials: int = 50,
+    timeout: float | None = None,
+    storage: str | None = None,
+    dataset: str | Path = "nyc",
+    tasks: str | Sequence[str] = (),
+    protocol: str = "strict",
+    target_time: bool = False,
+    min_poi_checkins: int | None = None,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    label: str = "",
+    device: str = "auto",
+    jobs: int | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    out: str | Path = "results",
+    data_dir: str | Path | None = None,
+) -> pd.DataFrame:
+    """Search the settings of the models, or of all, on validation data. There is a row for each study."""
+    from bench.report.tuning import tuning_record  # Optuna is slow to import.
+    from bench.tune.search import Budget
+    from bench.tune.tuner import Tuner
+
+    request = Request(
+        models=_listed(models or ()),
+        all_models=models is None,
+        dataset=dataset,
+        data_dir=data_dir,
+        tasks=_listed(tasks),
+        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
+        preset=preset,
+        changes=settings or {},
+        label=label,
+    )
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+        tuner = Tuner(request, Budget(trials, timeout), Store(out), executor, storage)
+        list(tuner.execute())
+    return pd.DataFrame(map(tuning_record, tuner.standings))
 
 
 def leaderboard(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bench.cli import audit, data, leaderboard, listing, run
+from bench.cli import audit, data, leaderboard, listing, run, tune
 from bench.cli.invocation import same_command
 from bench.errors import InputError, UnavailableDataError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("run")(run.command)
+app.command("tune")(tune.command)
 app.command("leaderboard")(leaderboard.command)
 app.command("list")(listing.command)
 app.command("data")(data.command)

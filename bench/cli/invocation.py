@@ -4,6 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+INTERRUPTED = 130
+
 
 def same_command(dataset: str | None = None, without: str | None = None) -> str:
     """Optionally on another dataset, or without a flag."""

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from bench.errors import InputError
 
+Models = Annotated[list[str] | None, Argument(metavar="MODEL", help="Names from `list`, or Python files.")]
+AllModels = Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")]
 Dataset = Annotated[str, Option(metavar="NAME|PATH", help="nyc, tky, demo, or a file or folder of check-ins.")]
 DataDir = Annotated[Path | None, Option(help="Where to look for datasets first. Overrides POIMARK_DATA.")]
 Tasks = Annotated[list[str] | None, Option("--task", metavar="TASK", help="next, topk or ctr. Repeatable.")]
@@ -22,6 +24,10 @@ Changes = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a setting in the models that have it."),
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Run this many at once, sharing out threads and GPUs.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads for each job: its share here, 1 on a cluster.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]
+Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 

@@ -1,14 +1,22 @@
-"""What `run` shows while it works: a bar, the time left, and each result as it comes."""
+"""What `run` and `tune` show while they work: bars, the time left, and each result as it comes."""
 
+import threading
 import time
+from collections.abc import Hashable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from bench.evaluate.metrics import PRIMARY
+from bench.report.numbers import counted, duration
 from bench.run.plan import Job
 from bench.run.records import Result
 from bench.run.runner import Run
+
+if TYPE_CHECKING:
+    from bench.tune.tuner import Standing, Tuner
 
 _NYC_CHECKINS = 227_428
 _PRIOR_COST = 30
@@ -27,51 +35,86 @@ class TimeLeft:
         return (self.total_cost - done_cost) * pace
 
 
+class _Bars:
+    """One bar for the whole, and one for each piece of work in flight. Without a terminal, a line now and then."""
+
+    def __init__(self, console: Console) -> None:
+        columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+        status = TextColumn("{task.fields[text]}", markup=False)
+        self.display = Progress(*columns, status, console=console, transient=True, disable=not console.is_terminal)
+        self._console, self._last_line, self._lock = console, time.monotonic(), threading.Lock()
+        self._whole, self._outlook = self.display.add_task("", total=1, text=""), ""
+        self._pieces: dict[Hashable, TaskID] = {}
+
+    def show_whole(self, name: str, share: float, outlook: str) -> None:
+        self._outlook = outlook
+        self.display.update(self._whole, description=name, completed=share, text=outlook)
+
+    def show(self, piece: Hashable, name: str, share: float, text: str) -> None:
+        with self._lock:
+            if piece not in self._pieces:
+                self._pieces[piece] = self.display.add_task(name, total=1, text=text)
+            self.display.update(self._pieces[piece], completed=share, text=text)
+        if not self._console.is_terminal and time.monotonic() - self._last_line > _LOG_EVERY_SECONDS:
+            self.say(f"  … {name}: {text}; {self._outlook}")
+
+    def remove(self, piece: Hashable) -> None:
+        if piece in self._pieces:
+            self.display.remove_task(self._pieces.pop(piece))
+
+    def say(self, line: str, style: str = "") -> None:
+        self._last_line = time.monotonic()
+        self._console.print(line, style=style)
+
+
 def watch(run: Run, console: Console) -> None:
     """Execute the run."""
-    dataset, jobs = run.dataset, len(run.pending)
+    dataset, jobs, bars = run.dataset, len(run.pending), _Bars(console)
     console.print(
         f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {jobs}. "
         f"Results reused from {run.store.root}: {sum(result.reused for result in run.results)}."
     )
-    estimate = TimeLeft(sum(job.cost for job in run.pending), len(dataset.log))
-    start = last_line = time.monotonic()
-
-    def done_cost() -> float:
-        return estimate.total_cost - sum(job.cost for job in run.pending)
-
-    def time_left(cost: float) -> str:
-        return f"about {_duration(estimate.seconds(cost, time.monotonic() - start))} left"
+    if tuned := dict.fromkeys(f"{job.contestant.entry.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
+        console.print(f"Using tuned settings for {', '.join(tuned)}. --untuned leaves them out.")
+    estimate, start = TimeLeft(sum(job.cost for job in run.pending), len(dataset.log)), time.monotonic()
+    shares = dict.fromkeys(run.pending, 0.0)
 
     def on_progress(job: Job, share: float, text: str) -> None:
-        nonlocal last_line
-        name, cost = f"{job.contestant.entry.name}, {job.fitted_for}", done_cost() + share * job.cost
-        bars.update(
-            whole,
-            completed=cost,
-            description=f"job {jobs - len(run.pending) + 1}/{jobs}",
-            text=time_left(cost),
-        )
-        bars.update(current, completed=share, description=name, text=text)
-        if not console.is_terminal and time.monotonic() - last_line > _LOG_EVERY_SECONDS:
-            last_line = time.monotonic()
-            console.print(f"  … {name}: {text}; {time_left(cost)}")
+        shares[job] = share
+        done = sum(each.cost * part for each, part in shares.items())
+        left = f"about {duration(estimate.seconds(done, time.monotonic() - start))} left"
+        bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
+        bars.show(job, f"{job.contestant.entry.name}, {job.fitted_for}", share, text)
 
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    status = TextColumn("{task.fields[text]}", markup=False)
-    with Progress(*columns, status, console=console, transient=True, disable=not console.is_terminal) as bars:
-        whole = bars.add_task("", total=estimate.total_cost, text="")
-        current = bars.add_task("", total=1, text="")
-        for results in run.execute(on_progress):
+    with bars.display:
+        for job, results in run.execute(on_progress):
+            shares[job] = 1
+            bars.remove(job)
             for result in results:
-                console.print(_line(result), style="red" if result.status == "failed" else "")
+                bars.say(_result_line(result), "red" if result.status == "failed" else "")
             if results[0].traceback:
-                console.print(results[0].traceback, style="dim")
-            last_line = time.monotonic()
-            bars.reset(current)
+                bars.say(results[0].traceback, "dim")
 
 
-def _line(result: Result) -> str:
+def watch_tuning(tuner: "Tuner", console: Console) -> None:
+    """Execute the tuning."""
+    bars, budget = _Bars(console), tuner.budget
+    events = tuner.execute(lambda number, share, text: bars.show(number, f"trial {number}", share, text))
+    with bars.display, closing(events):
+        for standing, trial in events:
+            name = f"{standing.job.contestant.entry.name}, {standing.job.fitted_for}"
+            effort = standing.tuning.effort if standing.tuning else {"trials": 0, "seconds": 0}
+            share = max(effort["trials"] / budget.trials, effort["seconds"] / (budget.seconds or float("inf")))
+            left = f", about {duration(effort['seconds'] * (1 / share - 1))} of trials left" if 0 < share < 1 else ""
+            bars.show_whole(name, share, f"{effort['trials']}/{budget.trials} trials{left}")
+            if trial is None:
+                bars.say(f"{name} on {tuner.dataset.name}: the study has {counted(effort['trials'], 'trial')} so far.")
+            else:
+                bars.remove(trial["number"])
+                bars.say(_trial_line(standing, trial), "red" if trial["state"] == "failed" else "")
+
+
+def _result_line(result: Result) -> str:
     opening = f"{result.title:<12} {result.task:<4} seed {result.seed}"
     if result.status != "ok":
         return f"{opening}  {result.status}: {result.reason}"
@@ -79,5 +122,9 @@ def _line(result: Result) -> str:
     return f"{opening}  {metric:>9} {result.metrics[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
+def _trial_line(standing: "Standing", trial: dict[str, Any]) -> str:
+    opening = f"  trial {trial['number']:<3} {trial['state']:<8}"
+    if trial["state"] == "failed":
+        return f"{opening} {trial['reason']}"
+    best = f"  best {standing.tuning.best_value:.4f}" if standing.tuning else ""
+    return f"{opening} {PRIMARY[standing.job.fitted_for]} {trial['value']:.4f}  {trial['seconds']:6.1f} s{best}"

@@ -1,20 +1,19 @@
 """`run`."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from bench.cli import options
-from bench.cli.invocation import same_command
-
-_INTERRUPTED = 130
+from bench.cli.invocation import INTERRUPTED, same_command
 
 
 def command(
-    models: Annotated[list[str] | None, Argument(metavar="MODEL", help="Names from `list`, or Python files.")] = None,
-    all_models: Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")] = False,
+    models: options.Models = None,
+    all_models: options.AllModels = False,
     dataset: options.Dataset = "nyc",
     tasks: options.Tasks = None,
     protocol: options.Protocol = "strict",
@@ -24,7 +23,11 @@ def command(
     preset: options.Preset = "default",
     changes: options.Changes = None,
     label: Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")] = "",
+    untuned: options.Untuned = False,
     device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     force: Annotated[bool, Option("--force", help="Run again even if a result is stored.")] = False,
     out: options.Out = Path("results"),
     data_dir: options.DataDir = None,
@@ -36,6 +39,7 @@ def command(
     from bench.report.console import make_console
     from bench.report.standings import standings_by_task
     from bench.report.terminal import print_standings
+    from bench.run.executors import Resources
     from bench.run.records import plain_fields
     from bench.run.request import Request
     from bench.run.runner import Run
@@ -52,16 +56,17 @@ def command(
         preset=preset,
         changes=options.parse_changes(changes),
         label=label,
-        device=device,
+        tuned=not untuned,
         force=force,
     )
     messages = make_console(stderr=True)
-    with messages.status("Reading the models and the data"):
-        run = Run(request, Store(out))
-    try:
-        watch(run, messages)
-    except KeyboardInterrupt:
-        messages.print("\nInterrupted.")
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+        with messages.status("Reading the models and the data"):
+            run = Run(request, Store(out), executor)
+        try:
+            watch(run, messages)
+        except KeyboardInterrupt:
+            messages.print("\nInterrupted.")
 
     if as_json:
         print(json.dumps([plain_fields(result) for result in run.results], indent=2))
@@ -71,5 +76,5 @@ def command(
     if run.pending:
         messages.print(f"\nJobs left: {len(run.pending)}. Finished ones are kept. To resume:")
         messages.print(f"  {same_command(without='--force')}")
-        raise Exit(_INTERRUPTED)
+        raise Exit(INTERRUPTED)
     raise Exit(int(any(result.status == "failed" for result in run.results)))

@@ -38,6 +38,8 @@ class Harness:
     device: str = "cpu"
     progress: Callable[[float, str], None] = lambda share, text: None
     retriever: Model | None = None
+    validated: Callable[[float], None] = lambda metric: None
+    """Hears each value that `Context.validate` returns. It may raise, to end the fit."""
     validation_seconds: float = field(default=0.0, init=False)
 
     def clock(self) -> float:
@@ -61,7 +63,9 @@ class Harness:
             except ModelError as error:
                 raise ModelError(f"after epoch {len(context.epoch_spans)}, {error}") from error
             self.validation_seconds += self.clock() - start
-            return metrics[PRIMARY[self.problem.task]]
+            metric = metrics[PRIMARY[self.problem.task]]
+            self.validated(metric)
+            return metric
 
         context = Context(
             task=self.problem.task,

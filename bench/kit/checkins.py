@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bench.kit.geo import unit_vectors
+from bench.kit.geo import nearest_points, unit_vectors
+from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
 DAY_SECONDS = 86_400
@@ -44,6 +45,11 @@ class Catalogue:
     def points(self) -> np.ndarray:
         """(POIs, 3) unit vectors, or NaN."""
         return unit_vectors(self.lat, self.lon)
+
+    @once_per_log
+    def nearest(self, count: int) -> np.ndarray:
+        """(POIs, at most count) the POIs nearest to each, itself among them; -1 without a position."""
+        return nearest_points(self.points, np.arange(len(self)), count)
 
     @cached_property
     def category_tags(self) -> Ragged:

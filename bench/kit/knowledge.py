@@ -8,6 +8,7 @@ from scipy import sparse
 from bench.kit.checkins import DAY_SECONDS, Checkins, most_frequent
 from bench.kit.geo import Grid
 from bench.kit.graphs import incidence
+from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
 RELATIONS = ("category", "cell", "region", "peak_hour", "peak_weekday")
@@ -21,6 +22,7 @@ class Attributes:
     """Each attribute's one relation, as a position in `RELATIONS`."""
 
 
+@once_per_log
 def poi_attributes(train: Checkins, cell_km: float = 0.5, region_km: float = 4) -> Attributes:
     """Categories, two grid squares, and the commonest hour and weekday. A missing field gives no triple."""
     blocks = []

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from bench.kit.checkins import Checkins
+from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
 
@@ -61,6 +62,10 @@ class Runs:
                 found,
             )
         return np.where(found < 0, -1, self.whole[found])
+
+    @once_per_log
+    def neighbourhoods(self, own: int, similar: int, min_jaccard: float) -> "Neighbourhoods":
+        return Neighbourhoods(self, own, similar, min_jaccard)
 
     @cached_property
     def _whole_user(self) -> np.ndarray:
@@ -133,8 +138,9 @@ class Neighbourhoods:
 
     def search_all(self) -> None:
         """Search once for every row, which pays when each is asked about in every epoch."""
-        rows = np.arange(len(self.runs.log))
-        self._known = np.concatenate([self._search(block) for block in np.array_split(rows, len(rows) // 8192 + 1)])
+        if self._known is None:
+            blocks = np.array_split(np.arange(len(self.runs.log)), len(self.runs.log) // 8192 + 1)
+            self._known = np.concatenate([self._search(block) for block in blocks])
 
     def of(self, runs: np.ndarray) -> Ragged:
         return Ragged.from_padded(self._search(runs) if self._known is None else self._known[runs])

@@ -12,16 +12,14 @@ from bench.kit import Context
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
-from bench.run.machine import describe_hardware, keep_freed_memory, library_versions, peak_memory_mb
+from bench.run.machine import describe_hardware, library_versions, peak_memory_mb
 from bench.run.processes import report_progress
 
 _LATENCY_QUERIES = 15
 
 
-def perform(entry: Entry, settings: dict[str, Any], problem: Problem, seed: int, device: str) -> dict[str, Any] | str:
+def perform(entry: Entry, problem: Problem, device: str, settings: dict[str, Any], seed: int) -> dict[str, Any] | str:
     """The fields of each task's `Result`, or the reason why the model was skipped."""
-    torch.set_flush_denormal(True)  # Weights that decay towards zero would otherwise slow every product.
-    keep_freed_memory()
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
         return reason

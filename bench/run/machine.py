@@ -1,9 +1,11 @@
 """The device, hardware and memory of the machine that runs a job."""
 
 import ctypes
+import os
 import platform
 import re
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
@@ -11,21 +13,25 @@ from bench.errors import InputError
 from bench.run.processes import call_isolated
 
 
-def choose_device(wanted: str) -> str:
-    """`cpu` or a CUDA device that is there."""
+def choose_device(wanted: str, count: Callable[[], int]) -> str:
+    """`cpu` or a CUDA device that is there. `count` gives the number of GPUs."""
     wanted = wanted.lower()
     parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", wanted)
     if not parsed:
         raise InputError(f"Unknown device '{wanted}'. Choose from: auto, cpu, cuda, cuda:N.")
     if wanted == "cpu":
         return wanted
-    gpus = call_isolated(_count_gpus) if _has_nvidia_driver() else 0
+    gpus = count()
     if wanted == "auto":
         return "cuda" if gpus else "cpu"
     if int(parsed[1] or 0) >= gpus:
         found = f"only {gpus}" if gpus else "no CUDA device"
         raise InputError(f"--device {wanted} was asked for, but PyTorch finds {found} here. Use --device cpu or auto.")
     return wanted
+
+
+def count_gpus() -> int:
+    return call_isolated(_count_gpus) if _has_nvidia_driver() else 0
 
 
 def _has_nvidia_driver() -> bool:
@@ -43,7 +49,30 @@ def _count_gpus() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def keep_freed_memory() -> None:
+def usable_threads() -> int:
+    """The cores that this process may use, or `OMP_NUM_THREADS` if that is set."""
+    from joblib import cpu_count
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() else cpu_count(only_physical_cores=True)
+
+
+def prepare_process(threads: int | None) -> None:
+    """Set up a process that fits models. Without `threads`, the libraries choose."""
+    import numba
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    torch.set_flush_denormal(True)  # Weights that decay towards zero would otherwise slow every product.
+    _keep_freed_memory()
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # For libraries that a model has yet to load.
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        threadpool_limits(threads)
+        torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
     """Stop glibc from handing each large tensor's pages back, only to fault them in again in the next step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

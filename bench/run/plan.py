@@ -1,6 +1,7 @@
 """From a request to its jobs, cheapest first."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench.data.datasets import Dataset
@@ -11,7 +12,7 @@ from bench.registry import Entry
 from bench.registry.description import Description, describe
 from bench.registry.fingerprint import code_of, fingerprint
 from bench.run.processes import JobError, call_isolated
-from bench.run.records import Result
+from bench.run.records import Result, Tuning
 from bench.run.request import Request
 from bench.run.store import Store
 
@@ -22,6 +23,8 @@ class Contestant:
     description: Description
     code: str
     tasks: list[str]
+    asked: list[str]
+    """The settings that the user gave."""
     left_out: bool
     """Whether it is too slow for `--all`, and was not named."""
 
@@ -31,6 +34,8 @@ class Job:
     """One fit. It answers `next`, or both `topk` and `ctr`."""
 
     contestant: Contestant
+    description: Description
+    """The contestant's, or what tuning made of it."""
     dataset: Dataset
     protocol: Protocol
     fitted_for: str
@@ -38,6 +43,7 @@ class Job:
     device: str
     preset: str
     label: str
+    tuning: Tuning | None = None
 
     @property
     def tasks(self) -> list[str]:
@@ -46,30 +52,36 @@ class Job:
 
     @property
     def cost(self) -> float:
-        return self.contestant.description.cost
+        return self.description.cost
 
     def key(self, task: str) -> str:
         model, data = self.contestant, self.dataset
         return digest(
             [data.name, data.log.digest, vars(self.protocol), task],
-            [model.entry.name, model.code, model.description.settings, self.device.partition(":")[0]],
+            [model.entry.name, model.code, self.description.settings, self.device.partition(":")[0]],
         )
 
     def wording(self) -> dict[str, Any]:
         """The fields that depend on how the job was asked for, and not on its numbers."""
-        description = self.contestant.description
+        changed, effort = self.description.changed, {}
+        if tuning := self.tuning:
+            tuned = tuning.default_settings | tuning.best_settings
+            asked = {key: self.description.settings[key] for key in self.contestant.asked}
+            changed = {key: value for key, value in asked.items() if value != tuned.get(key)}
+            effort = tuning.effort | {"older_code": tuning.code != self.contestant.code}
         return {
             "label": self.label,
             "preset": self.preset,
-            "changed": description.changed,
-            "note": description.note,
+            "changed": changed,
+            "note": self.description.note,
+            "tuning": effort,
         }
 
     def unfinished(self, status: str, reason: str, traceback: str = "") -> list[Result]:
         return [self.result(task, status=status, reason=reason, traceback=traceback) for task in self.tasks]
 
     def result(self, task: str, **fields: Any) -> Result:
-        description = self.contestant.description
+        description = self.description
         comparable = not self.protocol.is_strict and self.dataset.origin == "official"
         figures = description.published.get(self.dataset.name, {}) if comparable else {}
         return Result(
@@ -95,10 +107,13 @@ def enter_models(request: Request, store: Store) -> list[Contestant]:
     """Resolve every model's settings, so that a misspelt one fails before any training."""
     contestants = []
     for entry, named in request.entries().items():
-        description = _described(entry, request, store)
+        description = _described(entry, request.preset, request.changes, store)
         if tasks := request.tasks_of(description.tasks, named):
-            code = code_of(entry, description.retriever)
-            contestants.append(Contestant(entry, description, code, tasks, not (named or description.in_all)))
+            code, asked = (
+                code_of(entry, description.retriever),
+                [*filter(description.settings.__contains__, request.changes)],
+            )
+            contestants.append(Contestant(entry, description, code, tasks, asked, not (named or description.in_all)))
     known = {key for contestant in contestants for key in contestant.description.settings}
     for key in request.changes.keys() - known:
         names = ", ".join(contestant.entry.name for contestant in contestants)
@@ -106,34 +121,46 @@ def enter_models(request: Request, store: Store) -> list[Contestant]:
     return contestants
 
 
-def plan_jobs(request: Request, contestants: list[Contestant], dataset: Dataset, device: str) -> list[Job]:
-    jobs = [
-        Job(
-            contestant,
-            dataset,
-            request.protocol_of(task),
-            task,
-            seed,
-            device,
-            request.preset,
-            request.row_label,
-        )
-        for seed in range(request.seeds)
-        for contestant in contestants
-        for task in dict.fromkeys(FITTED_FOR[task] for task in contestant.tasks)
-    ]
+def plan_jobs(
+    request: Request, contestants: list[Contestant], dataset: Dataset, device: str, store: Store
+) -> list[Job]:
+    jobs = []
+    for model in contestants:
+        for task in dict.fromkeys(FITTED_FOR[task] for task in model.tasks):
+            protocol = request.protocol_of(task)
+            job = Job(model, model.description, dataset, protocol, task, 0, device, request.preset, request.row_label)
+            job = _tuned(job, request.changes, store) if request.tuned else job
+            jobs += [replace(job, seed=seed) for seed in range(request.seeds)]
     return sorted(jobs, key=lambda job: (job.seed, job.cost))
 
 
-def _described(entry: Entry, request: Request, store: Store) -> Description:
+def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
+    """The job with the settings of the latest study on the same question; one with its label goes first."""
+    entry, asked = job.contestant.entry, (job.dataset.log.digest, job.protocol, job.fitted_for, job.preset)
+    fitting = [
+        each
+        for each in store.tunings(entry.name)
+        if (each.data_digest, Protocol(each.protocol, each.min_poi_checkins, each.target_time), each.task, each.preset)
+        == asked
+        and each.label in (job.label, "")
+    ]
+    if not fitting:
+        return job
+    tuning = max(reversed(fitting), key=lambda each: (each.label == job.label, each.code == job.contestant.code))
+    try:
+        description = _described(entry, job.preset, tuning.best_settings | dict(changes), store)
+    except InputError as error:
+        raise InputError(f"{error} The other settings are tuned ones; --untuned leaves them out.") from error
+    return replace(job, description=description, tuning=tuning)
+
+
+def _described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store) -> Description:
     """Importing a model takes seconds, so a run whose results are all stored asks the store instead."""
-    name = digest(
-        entry.name, entry.attribute, fingerprint(entry), request.preset, repr(sorted(request.changes.items()))
-    )
+    name = digest(entry.name, entry.attribute, fingerprint(entry), preset, repr(sorted(changes.items())))
     if (known := store.recall(name)) is not None:
         return Description(**known)
     try:
-        description = call_isolated(describe, entry, request.preset, dict(request.changes))
+        description = call_isolated(describe, entry, preset, dict(changes))
     except JobError as error:
         raise InputError(f"{entry.file} could not be imported: {error}") from error
     store.remember(name, asdict(description))

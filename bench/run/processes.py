@@ -1,15 +1,17 @@
-"""Calling a function in a process of its own, forked from a server that has already imported torch."""
+"""Calling functions in a process of their own, forked from a server that has already imported torch."""
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
 import traceback
 import types
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -18,6 +20,7 @@ from bench.errors import InputError, ModelError
 Progress = Callable[[float, str], None]
 _REPORT_EVERY_SECONDS = 0.2
 _FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+_starting = threading.Lock()
 _parent: Connection | None = None
 _last_report = 0.0
 
@@ -26,12 +29,80 @@ class JobError(Exception):
     """The function raised, or its process died."""
 
     def __init__(self, message: str, trace: str = "") -> None:
-        super().__init__(message)
-        self.trace = trace
+        super().__init__(message, trace)
+        self.message, self.trace = message, trace
+
+    def __str__(self) -> str:
+        return self.message
 
 
-def start_server() -> None:
-    """Begin the slow imports in the background."""
+class Worker:
+    """A process that keeps its state between calls. It ends with this object, and with this process."""
+
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs,))  # type: ignore[attr-defined]
+        with _starting, _main_hidden():
+            _start_server()
+            self._process.start()
+        theirs.close()
+        self.close = weakref.finalize(self, _end, self._process, self._pipe)
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        progress: Progress | None = None,
+        answer: Callable[..., Any] | None = None,
+        unwanted: Callable[[], bool] = lambda: False,
+    ) -> Any:
+        """The function's return value. An `InputError` is raised again, and any other fault as a `JobError`.
+
+        `answer` serves the function's `ask_caller`. The call is given up as soon as `unwanted` holds.
+        """
+        try:
+            # Protocol 5 keeps read-only arrays read-only.
+            self._pipe.send_bytes(pickle.dumps((function, arguments), protocol=5))
+            while not unwanted():
+                match self._pipe.recv() if self._pipe.poll(_REPORT_EVERY_SECONDS) else None:
+                    case ("progress", share, text) if progress:
+                        progress(share, text)
+                    case ("question", *question) if answer:
+                        self._pipe.send(answer(*question))
+                    case ("done", value):
+                        return value
+                    case ("raised", error):
+                        raise error
+        except (EOFError, ConnectionError):
+            self._process.join()
+            raise JobError(_cause_of_death(self._process.exitcode)) from None
+        self.close()
+        raise JobError("it was stopped.")
+
+
+def call_isolated(function: Callable[..., Any], *arguments: Any, progress: Progress | None = None) -> Any:
+    """`Worker.call`, in a process that serves nothing else."""
+    with closing(Worker()) as worker:
+        return worker.call(function, *arguments, progress=progress)
+
+
+def report_progress(share: float, text: str) -> None:
+    """From inside a worker, tell the caller how far the function has come."""
+    global _last_report  # noqa: PLW0603
+    if _parent is not None and time.monotonic() - _last_report > _REPORT_EVERY_SECONDS:
+        _last_report = time.monotonic()
+        _parent.send(("progress", share, text))
+
+
+def ask_caller(*question: Any) -> Any:
+    """From inside a worker, what the caller's `answer` makes of these arguments."""
+    assert _parent is not None
+    _parent.send(("question", *question))
+    return _parent.recv()
+
+
+def _start_server() -> None:
     if not _FORKS:
         return
     from multiprocessing import forkserver, resource_tracker
@@ -46,41 +117,6 @@ def start_server() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def call_isolated(function: Callable[..., Any], *arguments: Any, progress: Progress | None = None) -> Any:
-    """The function's return value. An `InputError` is raised again, and any other fault as a `JobError`."""
-    start_server()
-    context = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs,))  # type: ignore[attr-defined]
-    with _main_hidden():
-        process.start()
-    theirs.close()
-    try:
-        ours.send((function, arguments))
-        while (message := ours.recv())[0] == "progress":
-            if progress:
-                progress(*message[1:])
-    except (EOFError, ConnectionError):
-        process.join()
-        raise JobError(_cause_of_death(process.exitcode)) from None
-    finally:
-        process.kill()
-        process.join()
-        ours.close()
-    kind, *content = message
-    if kind == "done":
-        return content[0]
-    raise InputError(*content) if kind == "refused" else JobError(*content)
-
-
-def report_progress(share: float, text: str) -> None:
-    """Tell the caller of `call_isolated` how far the function has come."""
-    global _last_report  # noqa: PLW0603
-    if _parent is not None and time.monotonic() - _last_report > _REPORT_EVERY_SECONDS:
-        _last_report = time.monotonic()
-        _parent.send(("progress", share, text))
-
-
 @contextmanager
 def _main_hidden() -> Iterator[None]:
     """Otherwise multiprocessing would run the user's script again in every job."""
@@ -89,6 +125,12 @@ def _main_hidden() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
+
+
+def _end(process: multiprocessing.Process, pipe: Connection) -> None:
+    process.kill()
+    process.join()
+    pipe.close()
 
 
 def _serve(parent: Connection) -> None:
@@ -100,18 +142,24 @@ def _serve(parent: Connection) -> None:
         # Otherwise the locks that libraries make here would be named, and reported as leaked after a kill.
         multiprocessing.set_start_method("fork", force=True)
     os.dup2(2, 1)  # A model's prints must not end up in the JSON.
-    message: tuple[Any, ...]
     try:
-        function, arguments = parent.recv()
-        message = ("done", function(*arguments))
+        while True:
+            parent.send(_outcome(*parent.recv()))
+    except (EOFError, ConnectionError):
+        os._exit(1)
+
+
+def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return "done", function(*arguments)
     except InputError as error:
-        message = ("refused", str(error))
+        return "raised", InputError(str(error))
     except ModelError as error:
-        message = ("failed", str(error))
+        return "raised", JobError(str(error))
     except Exception as error:
-        message = ("failed", f"{type(error).__name__}: {error}", traceback.format_exc())
-    sys.stdout.flush()
-    parent.send(message)
+        return "raised", JobError(f"{type(error).__name__}: {error}", traceback.format_exc())
+    finally:
+        sys.stdout.flush()
 
 
 def _exit_with_parent() -> None:

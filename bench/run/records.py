@@ -54,6 +54,8 @@ class Result:
     settings: dict[str, Any] = field(default_factory=dict)
     changed: dict[str, Any] = field(default_factory=dict)
     note: str = ""
+    tuning: dict[str, Any] = field(default_factory=dict)
+    """The `study`, `trials` and `seconds` behind the settings, if they were tuned."""
     epochs: int | None = None
     best_epoch: int | None = None
     seconds_per_epoch: float | None = None
@@ -65,6 +67,8 @@ class Result:
     parameters: int | None = None
     peak_memory_mb: float | None = None
     peak_device_memory_mb: float | None = None
+    beside_others: bool = False
+    """Whether other jobs ran at the same time, and so may have slowed this one."""
     device: str = "cpu"
     hardware: str = ""
     versions: dict[str, str] = field(default_factory=dict)
@@ -84,6 +88,42 @@ class Result:
         return f"{self.model} ({self.label})" if self.label else self.model
 
 
-def plain_fields(record: Board | Result) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Tuning:
+    """What a study has found so far. `run` reads this, and never opens the study."""
+
+    study: str
+    model: str
+    label: str
+    preset: str
+    dataset: str
+    data_digest: str
+    protocol: str
+    min_poi_checkins: int
+    target_time: bool
+    task: str
+    metric: str
+    code: str
+    history: list[dict[str, Any]]
+    """Each finished trial's `number`, `state`, `value`, `seconds` and `settings`, or the `reason` why it failed."""
+    best_trial: int
+    best_value: float
+    best_settings: dict[str, Any]
+    """Those that were searched or pinned."""
+    default_settings: dict[str, Any]
+    default_value: float | None
+    on_edge: dict[str, str]
+    """For each best setting at an end of its range, `lower` or `upper`."""
+    importance: dict[str, float]
+    recorded: str
+
+    @property
+    def effort(self) -> dict[str, Any]:
+        seconds = sum(trial["seconds"] for trial in self.history)
+        completed = sum(trial["state"] == "complete" for trial in self.history)
+        return {"study": self.study, "trials": len(self.history), "completed": completed, "seconds": seconds}
+
+
+def plain_fields(record: Board | Result | Tuning) -> dict[str, Any]:
     """The fields that are JSON."""
     return {name: value for name, value in vars(record).items() if not isinstance(value, np.ndarray)}

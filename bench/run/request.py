@@ -25,8 +25,9 @@ class Request:
     preset: str = "default"
     changes: Mapping[str, Any] = field(default_factory=dict)
     label: str = ""
-    device: str = "auto"
     force: bool = False
+    tuned: bool = True
+    """Whether to use the settings that `tune` found."""
 
     def __post_init__(self) -> None:
         if not (self.models or self.all_models):

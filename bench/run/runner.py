@@ -1,4 +1,4 @@
-"""Carries out a request: stored results are reused, and the rest are computed one job at a time."""
+"""Carries out a request: stored results are reused, and the rest are computed."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,28 +9,28 @@ import numpy as np
 from bench.data.datasets import load_dataset
 from bench.protocol.cases import Problem, make_problem
 from bench.run.boards import make_boards
-from bench.run.machine import choose_device
+from bench.run.executors import Delivery, Executor, Order
 from bench.run.plan import Job, enter_models, plan_jobs
-from bench.run.processes import JobError, Progress, call_isolated
+from bench.run.processes import JobError
 from bench.run.records import Board, Result
 from bench.run.request import Request
+from bench.run.seats import Work
 from bench.run.store import Store, now
 
 
 class Run:
     """Making one checks the request, reads the data and splits it. `execute` does the work."""
 
-    def __init__(self, request: Request, store: Store) -> None:
-        self.store = store
+    def __init__(self, request: Request, store: Store, executor: Executor) -> None:
+        self.store, self._executor = store, executor
         self.results: list[Result] = []
         self.boards: dict[str, Board] = {}
         """By task."""
-        device = choose_device(request.device)
         contestants = enter_models(request, store)
         self.dataset = load_dataset(request.dataset, request.data_dir)
-        jobs = plan_jobs(request, contestants, self.dataset, device)
+        self.jobs = plan_jobs(request, contestants, self.dataset, executor.device, store)
         self.pending: list[Job] = []
-        for job in jobs:
+        for job in self.jobs:
             if job.contestant.left_out:
                 self.results += job.unfinished(
                     "skipped", f"too slow for --all. Run: {request.command_for(job.contestant.entry)}"
@@ -45,30 +45,35 @@ class Run:
         if self.pending:
             store.check_writable()
 
-    def execute(self, progress: Callable[[Job, float, str], None] = lambda *_: None) -> Iterator[list[Result]]:
-        """Yield each pending job's results, once they are stored."""
-        while self.pending:
-            job = self.pending[0]
-            progress(job, 0, "preparing")
-            results = [result for result in self._perform(job, partial(progress, job)) if result.task in job.tasks]
-            self.results += results
-            self.pending.pop(0)
-            yield results
+    def execute(
+        self, progress: Callable[[Job, float, str], None] = lambda *_: None
+    ) -> Iterator[tuple[Job, list[Result]]]:
+        """Yield each pending job with its results, once they are stored."""
 
-    def _perform(self, job: Job, progress: Progress) -> list[Result]:
-        model = job.contestant
-        arguments = (model.entry, model.description.settings, self._problems[job.fitted_for], job.seed, job.device)
-        try:
-            outcome = call_isolated(_perform, *arguments, progress=progress)
-        except JobError as error:
-            return job.unfinished("failed", str(error), error.trace)
+        def order(job: Job) -> Order[Job]:
+            progress(job, 0, "preparing")
+            work = Work("bench.run.job:perform", job.contestant.entry, (job.description.settings, job.seed))
+            return Order(job, work, self._problems[job.fitted_for], partial(progress, job))
+
+        for delivery in self._executor.carry_out(map(order, list(self.pending))):
+            job = delivery.tag
+            results = [result for result in self._record(delivery) if result.task in job.tasks]
+            self.results += results
+            self.pending.remove(job)
+            yield job, results
+
+    def _record(self, delivery: Delivery[Job]) -> list[Result]:
+        job, outcome = delivery.tag, delivery.value
+        if isinstance(outcome, JobError):
+            return job.unfinished("failed", str(outcome), outcome.trace)
         if isinstance(outcome, str):
             return job.unfinished("skipped", outcome)
         results = []
         for task, fields in outcome.items():
             board = self.boards[task]
             sizes = {"queries": len(np.unique(board.query)), "targets": len(board.query)}
-            results.append(job.result(task, status="ok", board=board.id, recorded=now(), **sizes, **fields))
+            stamps = {"board": board.id, "recorded": now(), "beside_others": delivery.beside_others}
+            results.append(job.result(task, status="ok", **stamps, **sizes, **fields))
             self.store.save(board, results[-1])
         return results
 
@@ -80,15 +85,10 @@ class Run:
             result = replace(stored, **job.wording())
             # A row shows what was asked for last, even if that was computed earlier.
             row = [other for other in self.store.results(board, result.model) if other.label == job.label]
-            if stored.label != job.label or max(row, key=lambda other: other.recorded).key != result.key:
+            reworded = any(getattr(stored, name) != value for name, value in job.wording().items())
+            if reworded or max(row, key=lambda other: other.recorded).key != result.key:
                 result = replace(result, recorded=now())
                 self.store.save(board, result)
             self.boards[board.task] = board
             self.results.append(replace(result, reused=True))
         return True
-
-
-def _perform(*arguments: object) -> object:
-    from bench.run.job import perform  # It imports torch, which only the job's own process needs.
-
-    return perform(*arguments)  # type: ignore[arg-type]

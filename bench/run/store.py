@@ -17,10 +17,11 @@ import numpy as np
 from bench.cache import atomic_write
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.run.records import Board, Result, plain_fields
+from bench.run.records import Board, Result, Tuning, plain_fields
 
-FORMAT_VERSION = 1
-_Record = TypeVar("_Record", Board, Result)
+FORMAT_VERSION = 2
+"""Format 1 lacks fields that have defaults, so it is read as it is."""
+_Record = TypeVar("_Record", Board, Result, Tuning)
 
 
 class Store:
@@ -57,6 +58,19 @@ class Store:
         paths = sorted(self._folder(board).glob(f"{_safe(model) if model else '*'}.*.npz"))
         return [result for path in paths if (result := _read(path, Result)) and model in (None, result.model)]
 
+    def save_tuning(self, tuning: Tuning) -> None:
+        self._write(self.tuning_folder / f"{_safe(tuning.model)}.{digest(tuning.study)}.npz", tuning)
+
+    def tunings(self, model: str | None = None) -> list[Tuning]:
+        """Oldest first."""
+        paths = self.tuning_folder.glob(f"{_safe(model) if model else '*'}.*.npz")
+        found = [tuning for path in paths if (tuning := _read(path, Tuning)) and model in (None, tuning.model)]
+        return sorted(found, key=lambda tuning: tuning.recorded)
+
+    @property
+    def tuning_folder(self) -> Path:
+        return self.root / "tuning"
+
     def recall(self, name: str) -> Any:
         """A value kept by `remember`, or None."""
         try:
@@ -72,7 +86,7 @@ class Store:
     def _folder(self, board: Board) -> Path:
         return self.root / f"{_safe(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
 
-    def _write(self, path: Path, record: Board | Result) -> None:
+    def _write(self, path: Path, record: Board | Result | Tuning) -> None:
         text = json.dumps({"format": FORMAT_VERSION, **plain_fields(record)})
         arrays: dict[str, Any] = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         with self._writing(), atomic_write(path) as file:

@@ -12,8 +12,9 @@ from bench.kit.runs import Runs
 
 from .settings import HglSettings
 
-# DBSCAN holds every point's neighbours at once, so its memory grows with the square of their number.
+# DBSCAN holds every point's neighbours at once. Merging points on a fine grid bounds how many each can have.
 _MAX_FITTED_REGIONS = 100_000
+_STEPS_IN_EPS = 8
 
 
 class Clusters:
@@ -23,8 +24,12 @@ class Clusters:
         self._weights = np.array([1, 1, settings.time_weight])
         fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
         self._scaler = StandardScaler().fit(_features(regions, fitted))
-        points = self._points(regions, fitted)
-        density = DBSCAN(settings.eps, min_samples=settings.min_samples).fit(points)
+        step = settings.eps / _STEPS_IN_EPS
+        spots, counts = np.unique(np.round(self._points(regions, fitted) / step), axis=0, return_counts=True)
+        points = spots * step
+        # A hair more, so that rounding never decides whether spots exactly eps apart are neighbours.
+        reach = settings.eps + step / (4 * _STEPS_IN_EPS)
+        density = DBSCAN(reach, min_samples=settings.min_samples).fit(points, sample_weight=counts)
         cores = density.core_sample_indices_
         # Where no spot is dense enough, all regions form one cluster.
         self._cores = KDTree(points[cores] if len(cores) else points[:1])

@@ -2,6 +2,7 @@
 
 from bench.kit import Checkins
 from bench.kit.geo import distance_km
+from bench.kit.memo import once_per_log
 from bench.kit.runs import Neighbourhoods, Runs
 
 from .settings import HglSettings
@@ -9,9 +10,14 @@ from .settings import HglSettings
 
 def find_regions(log: Checkins, settings: HglSettings) -> Runs:
     """A check-in joins the open region if it is within both limits of the user's previous one."""
+    return _stays(log, settings.region_minutes, settings.region_km)
+
+
+@once_per_log
+def _stays(log: Checkins, minutes: float, km: float) -> Runs:
     step_km = distance_km(log.lat, log.lon, log.lat[log.previous], log.lon[log.previous])
-    return Runs(log, settings.region_minutes * 60, step_km <= settings.region_km)
+    return Runs(log, minutes * 60, step_km <= km)
 
 
 def link_regions(regions: Runs, settings: HglSettings) -> Neighbourhoods:
-    return Neighbourhoods(regions, settings.own_regions, settings.similar_regions, settings.min_jaccard)
+    return regions.neighbourhoods(settings.own_regions, settings.similar_regions, settings.min_jaccard)

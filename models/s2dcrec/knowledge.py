@@ -8,6 +8,7 @@ from scipy import sparse
 from bench.kit import Checkins
 from bench.kit.graphs import undirected
 from bench.kit.knowledge import poi_attributes
+from bench.kit.memo import once_per_log
 
 from .settings import S2dcrecSettings
 
@@ -27,9 +28,14 @@ class KnowledgeGraph:
 
 
 def build_knowledge_graph(train: Checkins, settings: S2dcrecSettings) -> KnowledgeGraph:
-    attributes = poi_attributes(train, settings.cell_km, settings.region_km)
+    return _graph(train, settings.cell_km, settings.region_km, settings.friends)
+
+
+@once_per_log
+def _graph(train: Checkins, cell_km: float, region_km: float, with_friends: bool) -> KnowledgeGraph:
+    attributes = poi_attributes(train, cell_km, region_km)
     before, after = train.transitions()
-    friends = train.friends if settings.friends else train.friends[:0]
+    friends = train.friends if with_friends else train.friends[:0]
     return KnowledgeGraph(
         visited=train.visited,
         attributes=attributes.triples,

@@ -1,0 +1,85 @@
+"""`tune`."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from bench.cli import options
+from bench.cli.invocation import INTERRUPTED, same_command
+
+
+def command(
+    models: options.Models = None,
+    all_models: options.AllModels = False,
+    trials: Annotated[int, Option(metavar="N", help="Trials for each study in all, earlier ones included.")] = 50,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Start no trial once a study's trials have taken this long.")
+    ] = None,
+    storage: Annotated[
+        str | None, Option(metavar="URL", help="An Optuna database. SQLite in --out by default.")
+    ] = None,
+    dataset: options.Dataset = "nyc",
+    tasks: options.Tasks = None,
+    protocol: options.Protocol = "strict",
+    target_time: options.TargetTime = False,
+    min_poi_checkins: options.MinPoiCheckins = None,
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
+    label: Annotated[str, Option(metavar="NAME", help="Only runs with this label will use the result.")] = "",
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = Path("results"),
+    data_dir: options.DataDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search models' settings on validation data. `run` then uses the best ones."""
+    from bench.cli.progress import watch_tuning
+    from bench.protocol.options import Protocol
+    from bench.report.console import make_console
+    from bench.report.tuning import print_tuning, tuning_record
+    from bench.run.executors import Resources
+    from bench.run.request import Request
+    from bench.run.store import Store
+    from bench.tune.search import Budget
+    from bench.tune.tuner import Tuner
+
+    request = Request(
+        models=models or [],
+        all_models=all_models,
+        dataset=dataset,
+        data_dir=data_dir,
+        tasks=tasks or [],
+        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
+        preset=preset,
+        changes=options.parse_changes(changes),
+        label=label,
+    )
+    budget, messages, interrupted = Budget(trials, timeout), make_console(stderr=True), False
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+        with messages.status("Reading the models and the data"):
+            tuner = Tuner(request, budget, Store(out), executor, storage)
+        try:
+            watch_tuning(tuner, messages)
+        except KeyboardInterrupt:
+            interrupted = True
+
+    if as_json:
+        print(json.dumps([tuning_record(standing) for standing in tuner.standings], indent=2))
+    else:
+        for standing in tuner.standings:
+            print_tuning(make_console(), standing)
+    if interrupted:
+        messages.print(f"\nInterrupted. Finished trials are kept. To resume:\n  {same_command()}")
+        raise Exit(INTERRUPTED)
+    if any(standing.tuning for standing in tuner.standings):
+        messages.print(
+            "\nThe best of many validation values is optimistic. `run` now uses these settings, on test data."
+        )
+        if storage is None:
+            messages.print(f"To browse the trials: optuna-dashboard {tuner.storage_url}")
+    raise Exit(int(any(standing.status == "failed" for standing in tuner.standings)))

@@ -1,0 +1,176 @@
+"""Work on a Dask cluster. Its workers share no disk with us, so the data and a user's model are sent to them."""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import tempfile
+from collections import Counter
+from concurrent import futures
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import dask.config
+import distributed
+
+from bench.errors import InputError
+from bench.protocol.cases import Problem
+from bench.registry import Entry, find_model
+from bench.registry.fingerprint import fingerprint, local_files
+from bench.run.executors import Executor, Order, Resources
+from bench.run.machine import choose_device, count_gpus
+from bench.run.processes import JobError
+from bench.run.seats import Seats, Work
+
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class _Model:
+    """A model as it travels: by name if it is installed, else as source files."""
+
+    entry: Entry
+    code: str
+    sources: tuple[tuple[str, bytes], ...] = ()
+
+    @classmethod
+    def pack(cls, entry: Entry) -> "_Model":
+        if not entry.search_path:
+            return cls(entry, fingerprint(entry))
+        files = local_files(entry)
+        root = Path(os.path.commonpath([*entry.search_path, *files]))
+        relative = replace(
+            entry,
+            file=entry.file.relative_to(root),
+            search_path=tuple(folder.relative_to(root) for folder in entry.search_path),
+        )
+        sources = tuple((file.relative_to(root).as_posix(), file.read_bytes()) for file in files)
+        return cls(relative, fingerprint(entry), sources)
+
+    def unpack(self, root: Path) -> Entry:
+        for name, source in self.sources:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(source)
+        entry = self.entry
+        if self.sources:
+            entry = replace(entry, file=root / entry.file, search_path=tuple(root / each for each in entry.search_path))
+        else:
+            entry = find_model(entry.name)
+        if fingerprint(entry) != self.code:
+            raise InputError(
+                f"A Dask worker has other code for poimark or {entry.name} than this machine. Install the same there."
+            )
+        return entry
+
+
+class _Site:
+    """One problem on one Dask worker. Dask drops it when the command ends or dies, which ends its processes."""
+
+    def __init__(self, packed_problem: bytes, device: str, threads: int) -> None:
+        self._arguments = (packed_problem, device, threads)
+        self.problem: Problem = pickle.loads(packed_problem)
+        self.seats = Seats(device, threads)
+        self._unpacked: dict[_Model, tuple[Entry, tempfile.TemporaryDirectory[str]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Site, self._arguments
+
+    def entry_of(self, model: _Model) -> Entry:
+        if model not in self._unpacked:
+            folder = tempfile.TemporaryDirectory(dir=distributed.get_worker().local_directory)
+            self._unpacked.setdefault(model, (model.unpack(Path(folder.name)), folder))
+        return self._unpacked[model][0]
+
+
+class ClusterExecutor(Executor):
+    is_shared = True
+
+    def __init__(self, address: str, resources: Resources) -> None:
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`, "
+                "and give the address that it prints."
+            ) from error
+        self._address, self._resources = address, resources
+        self._sites: dict[Problem, distributed.Future] = {}
+        self._placed: dict[futures.Future[Any], str | None] = {}
+        self._pack = cache(_Model.pack)
+        try:
+            if not self._client.nthreads():
+                logging.getLogger("poimark").warning("The scheduler at %s has no workers yet. Waiting.", address)
+                self._client.wait_for_workers(1)
+            self.device = choose_device(resources.device, self._count_gpus)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def capacity(self) -> int:
+        threads = max(sum(self._workers().values()), 1)
+        return min(threads, self._resources.jobs or threads)
+
+    def submit(self, order: Order[Any]) -> futures.Future[Any]:
+        if order.problem not in self._sites:
+            # The scheduler keeps a task's arguments, unlike scattered data, so they outlive any worker.
+            packed = pickle.dumps(order.problem, protocol=5)
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * len(packed)}):
+                site = self._client.submit(_Site, packed, self.device, self._resources.threads or 1, pure=False)
+            self._sites[order.problem] = site
+        # Left to itself, Dask would queue the work where the data is, and leave other workers idle.
+        workers, busy = self._workers(), Counter(self._placed.values())
+        freest = min(workers, key=lambda worker: busy[worker] / workers[worker], default=None)
+        placing = {"workers": [freest], "allow_other_workers": True} if freest else {}
+        pool = self._client.get_executor(pure=False, **placing)
+        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.entry), order.work)
+        self._placed[future] = freest
+        return future
+
+    def value_of(self, future: futures.Future[Any]) -> Any:
+        del self._placed[future]
+        try:
+            return super().value_of(future)
+        except distributed.KilledWorker:
+            return JobError("the Dask workers that ran it died, one after another.")
+        except futures.CancelledError as error:
+            raise self._lost() from error
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _workers(self) -> dict[str, int]:
+        if self._client.status != "running":
+            raise self._lost()
+        try:
+            return self._client.nthreads()
+        except OSError as error:
+            raise self._lost() from error
+
+    def _lost(self) -> InputError:
+        return InputError(f"The Dask scheduler at {self._address} is gone. Finished work is kept; run this again.")
+
+    def _count_gpus(self) -> int:
+        return min(self._client.run(_count_gpus).values())
+
+
+def _allow_children() -> None:
+    """Dask's workers are daemons, which may not start processes lest they leave orphans. Ours leave none."""
+    multiprocessing.current_process().daemon = False
+
+
+def _count_gpus() -> int:
+    _allow_children()
+    return count_gpus()
+
+
+def _do(site: _Site, model: _Model, work: Work) -> Any:
+    _allow_children()
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    # Dask cannot interrupt a task. It only marks it when its client has gone.
+    return site.seats.mine().do(
+        replace(work, entry=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
+    )

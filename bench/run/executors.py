@@ -1,0 +1,119 @@
+"""Where work is done: on this machine, or on a cluster."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent import futures
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from bench.errors import InputError
+from bench.protocol.cases import Problem
+from bench.run.machine import choose_device, count_gpus, usable_threads
+from bench.run.processes import JobError, Progress
+from bench.run.seats import Seats, Work
+
+Tag = TypeVar("Tag")
+_MAX_JOBS = 1024
+
+
+@dataclass(frozen=True)
+class Resources:
+    device: str = "auto"
+    jobs: int | None = None
+    """How many run at once. By default one, or as many as a cluster has threads."""
+    threads: int | None = None
+    """For each job. By default its share of this machine, or one on a cluster."""
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in {"jobs": self.jobs, "threads": self.threads}.items():
+            if value is not None and not 1 <= value <= _MAX_JOBS:
+                raise InputError(f"--{name} must be from 1 to {_MAX_JOBS:,}, not {value}.")
+
+    def open(self) -> "Executor":
+        if self.scheduler is None:
+            return LocalExecutor(self)
+        try:
+            from bench.run.cluster import ClusterExecutor
+        except ImportError as error:
+            raise InputError("--scheduler needs Dask. In poimark's folder, run: pip install '.[cluster]'") from error
+        return ClusterExecutor(self.scheduler, self)
+
+
+@dataclass(frozen=True)
+class Order(Generic[Tag]):
+    tag: Tag
+    """What the caller knows it by."""
+    work: Work
+    problem: Problem
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True)
+class Delivery(Generic[Tag]):
+    tag: Tag
+    value: Any
+    """What the work returned, or a `JobError`."""
+    beside_others: bool
+    """Whether other work may have slowed it."""
+
+
+class Executor(ABC):
+    device: str
+    is_shared = False
+    """Whether other people's work may run on its machines."""
+
+    @property
+    @abstractmethod
+    def capacity(self) -> int:
+        """How many orders it can work on now."""
+
+    @abstractmethod
+    def submit(self, order: Order[Any]) -> futures.Future[Any]: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop all work, and end the processes."""
+
+    def value_of(self, future: futures.Future[Any]) -> Any:
+        try:
+            return future.result()
+        except JobError as error:
+            return error
+
+    def carry_out(self, orders: Iterator[Order[Tag]]) -> Iterator[Delivery[Tag]]:
+        """An order is taken only when there is room for it, so it may depend on the deliveries before."""
+        running: dict[futures.Future[Any], Tag] = {}
+        crowded: set[futures.Future[Any]] = set()
+        while True:
+            while len(running) < self.capacity and (order := next(orders, None)):
+                running[self.submit(order)] = order.tag
+            if not running:
+                return
+            if len(running) > 1 or self.is_shared:
+                crowded.update(running)
+            for future in futures.wait(running, timeout=2, return_when=futures.FIRST_COMPLETED).done:
+                yield Delivery(running.pop(future), self.value_of(future), future in crowded)
+
+
+class LocalExecutor(Executor):
+    def __init__(self, resources: Resources) -> None:
+        self.device, self._jobs = choose_device(resources.device, count_gpus), resources.jobs or 1
+        share = max(usable_threads() // self._jobs, 1) if self._jobs > 1 else None
+        self._seats = Seats(self.device, resources.threads or share)
+        self._pool, self._closed = futures.ThreadPoolExecutor(self._jobs), threading.Event()
+
+    @property
+    def capacity(self) -> int:
+        return self._jobs
+
+    def submit(self, order: Order[Any]) -> futures.Future[Any]:
+        return self._pool.submit(
+            lambda: self._seats.mine().do(order.work, order.problem, order.progress, self._closed.is_set)
+        )
+
+    def close(self) -> None:
+        self._closed.set()
+        self._pool.shutdown()
+        self._seats.close()

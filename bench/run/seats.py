@@ -1,0 +1,87 @@
+"""A machine's seats: each runs one piece of work at a time, with its share of the threads and GPUs."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from bench.protocol.cases import Problem
+from bench.registry import Entry
+from bench.run.processes import Progress, Worker
+
+_held: Problem | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """A call of `function(entry, problem, device, *arguments)` in a worker process."""
+
+    function: str
+    """`module:name`. Its module imports torch, which only the worker needs."""
+    entry: Entry
+    arguments: tuple[Any, ...]
+    shares_process: bool = False
+    """Whether the process stays for the next work on this model and problem, with all that it has prepared."""
+
+
+class Seat:
+    def __init__(self, number: int, device: str, threads: int | None) -> None:
+        self._number, self._device, self._threads = number, device, threads
+        self._worker: Worker | None = None
+        self._serves: tuple[Entry, Problem] | None = None
+
+    def do(self, work: Work, problem: Problem, progress: Progress | None, unwanted: Callable[[], bool]) -> Any:
+        try:
+            if self._worker is None or self._serves != (work.entry, problem):
+                self.leave()
+                self._worker, self._serves = Worker(), (work.entry, problem)
+                self._worker.call(_settle, problem, self._threads, unwanted=unwanted)
+            value = self._worker.call(_do, work, self._device, self._number, progress=progress, unwanted=unwanted)
+        except BaseException:
+            self.leave()  # Whatever went wrong may have left the process unfit for more.
+            raise
+        if not work.shares_process:
+            self.leave()
+        return value
+
+    def leave(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+        self._worker = self._serves = None
+
+
+class Seats:
+    """One for each thread that asks."""
+
+    def __init__(self, device: str, threads: int | None) -> None:
+        self._device, self._threads = device, threads
+        self._taken: dict[int, Seat] = {}
+        self._lock = threading.Lock()
+
+    def mine(self) -> Seat:
+        with self._lock:
+            return self._taken.setdefault(threading.get_ident(), Seat(len(self._taken), self._device, self._threads))
+
+    def close(self) -> None:
+        for seat in self._taken.values():
+            seat.leave()
+
+
+def _settle(problem: Problem, threads: int | None) -> None:
+    from bench.run.machine import prepare_process
+
+    global _held  # noqa: PLW0603
+    _held = problem
+    prepare_process(threads)
+
+
+def _do(work: Work, device: str, seat: int) -> Any:
+    import torch
+
+    if device == "cuda":
+        device = f"cuda:{seat % torch.cuda.device_count()}"
+    if device != "cpu":
+        torch.cuda.set_device(device)
+    module, _, name = work.function.partition(":")
+    return getattr(import_module(module), name)(work.entry, _held, device, *work.arguments)

@@ -1,0 +1,1 @@
+"""Searching a model's settings with Optuna, on validation data."""

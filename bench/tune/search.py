@@ -1,0 +1,123 @@
+"""One study: which trial comes next, what its outcome means, and when to stop."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from bench.errors import InputError
+from bench.protocol.cases import Problem
+from bench.run.executors import Executor, Order
+from bench.run.plan import Job
+from bench.run.processes import JobError
+from bench.run.seats import Work
+from bench.tune.pruning import pruning_bars
+from bench.tune.space import Space
+from bench.tune.trial import Outcome
+
+_MAX_TRIALS = 100_000
+_HOPELESS_FAILURES = 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Totals for one study, over all the commands that have worked on it."""
+
+    trials: int
+    seconds: float | None = None
+    """The sum of the trials' times, so that it buys the same however many run at once."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.trials <= _MAX_TRIALS:
+            raise InputError(f"--trials must be from 1 to {_MAX_TRIALS:,}, not {self.trials}.")
+        if self.seconds is not None and not self.seconds > 0:
+            raise InputError(f"--timeout must be above 0 seconds, not {self.seconds}.")
+
+
+class Search:
+    def __init__(self, study: optuna.Study, space: Space, job: Job, problem: Problem, budget: Budget) -> None:
+        self.study, self._space, self._job, self._problem, self._budget = study, space, job, problem, budget
+        self.obstacle = ""
+        """Why the model cannot run on this data, once a trial has found that out."""
+        self._started = 0
+        if not self.trials(TrialState.COMPLETE, TrialState.WAITING):
+            study.enqueue_trial(space.defaults, user_attrs={"default": True})
+
+    def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        return self.study.get_trials(deepcopy=False, states=states or None)
+
+    def finished(self) -> list[FrozenTrial]:
+        return self.trials(TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+
+    def execute(self, executor: Executor, progress: Callable[[int, float, str], None]) -> Iterator[int]:
+        """Yield each trial's number once its outcome is stored."""
+        settled: list[int] = []
+        for delivery in executor.carry_out(self._orders(progress, settled)):
+            self._tell(delivery.tag, delivery.value)
+            yield from (*settled, delivery.tag.number)
+            settled.clear()
+        yield from settled
+
+    def _orders(self, progress: Callable[[int, float, str], None], settled: list[int]) -> Iterator[Order[optuna.Trial]]:
+        """Trials that need no fit are settled on the spot."""
+        while self._wants_more():
+            trial = self._ask()
+            drawn = (self._space.place_defaults if trial.user_attrs.get("default") else self._space.draw)(trial)
+            completed = self.trials(TrialState.COMPLETE)
+            try:
+                settings = self._space.resolve(drawn)
+                trial.set_user_attr("settings", drawn := {name: settings[name] for name in drawn})
+                twin = next((each for each in completed if each.user_attrs["settings"] == drawn), None)
+                known: Outcome | JobError | None = twin and Outcome([], twin.value, seconds=0)
+            except InputError as error:
+                known = JobError(str(error))
+            if known:
+                self._tell(trial, known)
+                settled.append(trial.number)
+                continue
+            bars = pruning_bars(
+                [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
+            )
+            work = Work("bench.tune.trial:attempt", self._job.contestant.entry, (settings, bars), shares_process=True)
+            progress(trial.number, 0, "preparing")
+            yield Order(trial, work, self._problem, partial(progress, trial.number))
+
+    def _wants_more(self) -> bool:
+        budget, finished = self._budget, self.finished()
+        if self.obstacle:
+            return False
+        if not self.trials(TrialState.COMPLETE):
+            # Earlier commands' failures may have had a cause that is mended now.
+            running = len(self.trials(TrialState.RUNNING))
+            return self._started < budget.trials and self._started - running < _HOPELESS_FAILURES
+        spent = sum(trial.user_attrs["seconds"] for trial in finished)
+        in_time = budget.seconds is None or spent < budget.seconds
+        return in_time and len(finished) + len(self.trials(TrialState.RUNNING)) < budget.trials
+
+    def _ask(self) -> optuna.Trial:
+        waiting = self.trials(TrialState.WAITING)
+        # A seed for each trial: one for the study would repeat its first draws after every restart.
+        number = waiting[0].number if waiting else len(self.trials())
+        self.study.sampler = optuna.samplers.TPESampler(seed=number, constant_liar=True)
+        self._started += 1
+        return self.study.ask()
+
+    def _tell(self, trial: optuna.Trial, outcome: Any) -> None:
+        if not isinstance(outcome, Outcome):
+            self.obstacle = outcome if isinstance(outcome, str) else self.obstacle
+            trial.set_user_attr("seconds", _seconds_since_start(trial))
+            trial.set_user_attr("reason", str(outcome))
+            self.study.tell(trial, state=TrialState.FAIL)
+            return
+        trial.set_user_attr("seconds", outcome.seconds)
+        for step, value in enumerate(outcome.curve, start=1):
+            trial.report(value, step)
+        self.study.tell(trial, outcome.value, TrialState.PRUNED if outcome.value is None else TrialState.COMPLETE)
+
+
+def _seconds_since_start(trial: optuna.Trial) -> float:
+    started = trial.datetime_start
+    return 0.0 if started is None else max((started.now(started.tzinfo) - started).total_seconds(), 0.0)

@@ -1,0 +1,24 @@
+"""The model's side of a draw. It runs in a worker process, which is spared the import of Optuna."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bench.registry import Entry
+from bench.registry.description import build_model, settings_class
+from bench.run.processes import ask_caller
+
+
+class _CallersTrial:
+    """Passes each `suggest_…` call on to the real trial."""
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda name, *arguments, **options: ask_caller(method, name, arguments, options)
+
+
+def suggest(entry: Entry) -> dict[str, Any]:
+    trial: Any = _CallersTrial()
+    return dict(settings_class(entry.load()).suggest(trial))
+
+
+def resolve(entry: Entry, settings: dict[str, Any]) -> dict[str, Any]:
+    return build_model(entry, settings).settings.model_dump(mode="json")

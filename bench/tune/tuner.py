@@ -1,0 +1,95 @@
+"""Carries out a request to tune: one study for each model and task, one after another."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import optuna
+
+from bench.data.datasets import load_dataset
+from bench.data.hashing import digest
+from bench.protocol.cases import make_problem
+from bench.run.executors import Executor
+from bench.run.plan import Job, enter_models, plan_jobs
+from bench.run.records import Tuning
+from bench.run.request import Request
+from bench.run.store import Store
+from bench.tune.search import Budget, Search
+from bench.tune.space import Space
+from bench.tune.storage import connect, default_storage, open_study
+from bench.tune.summary import describe_trial, summarise
+
+
+@dataclass
+class Standing:
+    """Where the tuning of one model for one task stands."""
+
+    job: Job
+    status: Literal["ok", "failed", "skipped"] = "ok"
+    reason: str = ""
+    tuning: Tuning | None = None
+
+
+class Tuner:
+    """Making one checks the request, reads the data and splits it. `execute` does the work."""
+
+    def __init__(self, request: Request, budget: Budget, store: Store, executor: Executor, storage: str | None) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.budget, self._store, self._executor = budget, store, executor
+        contestants = enter_models(request, store)
+        if not (request.tasks or request.protocol.target_time):
+            contestants = [replace(model, tasks=model.description.tasks[:1]) for model in contestants]
+        self.dataset = load_dataset(request.dataset, request.data_dir)
+        self.jobs = plan_jobs(replace(request, tuned=False), contestants, self.dataset, executor.device, store)
+        protocols = {job.fitted_for: job.protocol for job in self.jobs}
+        self._problems = {task: make_problem(self.dataset, protocol, task) for task, protocol in protocols.items()}
+        store.check_writable()
+        self.storage_url = storage or default_storage(store.tuning_folder)
+        self._storage = connect(self.storage_url, store.tuning_folder)
+        self.standings: list[Standing] = []
+
+    def execute(
+        self, progress: Callable[[int, float, str], None] = lambda *_: None
+    ) -> Generator[tuple[Standing, dict[str, Any] | None], None, None]:
+        """Yield a standing with None as its study opens, then with each trial that ends."""
+        for job in self.jobs:
+            model, standing = job.contestant, Standing(job)
+            self.standings.append(standing)
+            if model.left_out:
+                standing.status, standing.reason = "skipped", "too slow for --all. Name it to tune it."
+                continue
+            with closing(Space(model.entry, job.description.settings, model.asked)) as space:
+                if space.is_empty():
+                    standing.status, standing.reason = "skipped", "it has no settings to search."
+                    continue
+                with open_study(self._storage, _study_name(job), self._store.tuning_folder) as study:
+                    search = Search(study, space, job, self._problems[job.fitted_for], self.budget)
+                    yield from self._follow(search, standing, progress)
+
+    def _follow(
+        self, search: Search, standing: Standing, progress: Callable[[int, float, str], None]
+    ) -> Iterator[tuple[Standing, dict[str, Any] | None]]:
+        def save(with_importance: bool = False) -> None:
+            standing.tuning = summarise(search.study, standing.job, with_importance)
+            if standing.tuning:
+                self._store.save_tuning(standing.tuning)
+
+        try:
+            save()
+            yield standing, None
+            for number in search.execute(self._executor, progress):
+                save()
+                yield standing, describe_trial(search.trials()[number])
+        finally:
+            save(with_importance=True)
+        if standing.tuning is None:
+            standing.status = "skipped" if search.obstacle else "failed"
+            standing.reason = search.obstacle or f"no trial completed: {search.finished()[-1].user_attrs['reason']}"
+
+
+def _study_name(job: Job) -> str:
+    """Values from other data, code or fixed settings must not mix, so each of those starts a new study."""
+    model, data, protocol = job.contestant, job.dataset, job.protocol
+    key = digest(data.log.digest, vars(protocol), model.code, job.description.settings, sorted(model.asked))
+    return f"{model.entry.name}-{data.name[:60]}-{protocol.name}-{job.fitted_for}-{key[:10]}"
