@@ -11,6 +11,8 @@ from bench.data.datasets import load_dataset
 from bench.errors import InputError
 from bench.protocol.options import Protocol
 from bench.registry import registered_models
+from bench.report.comparison import compare_rows
+from bench.report.leaderboards import View
 from bench.report.overview import survey
 from bench.report.records import standings_records
 from bench.report.standings import stored_standings
@@ -21,7 +23,7 @@ from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.store import Store
 
-__all__ = ["InputError", "audit", "data", "leaderboard", "models", "run", "tune"]
+__all__ = ["InputError", "audit", "compare", "data", "leaderboard", "models", "run", "tune"]
 
 
 def run(
@@ -111,13 +113,34 @@ def tune(
 
 def leaderboard(
     *,
-    dataset: str | None = None,
+    dataset: str | Path | Sequence[str | Path] | None = None,
     tasks: str | Sequence[str] = (),
     protocol: str | None = None,
+    models: str | Sequence[str] = (),
+    metrics: str | Sequence[str] = (),
+    against: str | None = None,
+    slices: bool = False,
     out: str | Path = "results",
 ) -> pd.DataFrame:
     """The rows of the stored leaderboards, best first within each `board`."""
-    return _frame(standings_records(stored_standings(Store(out), dataset, _listed(tasks), protocol)))
+    view = View(_listed(models), _listed(metrics), against, slices)
+    tables = stored_standings(Store(out), _listed(dataset or ()), _listed(tasks), protocol)
+    return _frame(standings_records(view.select(tables), view))
+
+
+def compare(
+    a: str,
+    b: str,
+    *,
+    dataset: str | Path | Sequence[str | Path] | None = None,
+    tasks: str | Sequence[str] = (),
+    protocol: str | None = None,
+    metric: str | None = None,
+    out: str | Path = "results",
+) -> pd.DataFrame:
+    """`a` less `b`, with its interval and p-value: a row for all targets and for each slice, on each board."""
+    tables = stored_standings(Store(out), _listed(dataset or ()), _listed(tasks), protocol)
+    return pd.DataFrame(compare_rows(tables, a, b, metric))
 
 
 def models() -> pd.DataFrame:
@@ -147,4 +170,5 @@ def _listed(names: str | Path | Sequence[str | Path]) -> list[str]:
 
 
 def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame([record | record["metrics"] for record in records]).drop(columns="metrics")
+    flat = [record | record["metrics"] | record["beyond"] for record in records]
+    return pd.DataFrame(flat).drop(columns=["metrics", "beyond"])

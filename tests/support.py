@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 
 from bench.data.datasets import Dataset
@@ -121,6 +123,65 @@ def write_model(folder, name, score="np.tile(self.counts, (len(queries), 1))", f
         """)
     )
     return path
+
+
+def write_tunable(folder, name="tunable", fit="pass"):
+    """Its best settings are x = 0.7, where it ranks as `frequency` does; `idle` changes nothing."""
+    path = Path(folder) / f"{name}.py"
+    path.write_text(
+        textwrap.dedent(f"""\
+        import os, signal, time
+        from pathlib import Path
+        import numpy as np
+        from bench.kit import Model, Settings
+
+
+        class Knobs(Settings):
+            x: float = 0.1
+            idle: float = 0.5
+
+            @classmethod
+            def suggest(cls, trial):
+                return {{"x": trial.suggest_float("x", 0, 1), "idle": trial.suggest_float("idle", 0, 1)}}
+
+
+        class Tunable(Model):
+            settings: Knobs
+            tasks = ("next", "topk")
+
+            def fit(self, train, context):
+                x = self.settings.x
+                self.noise = context.rng.normal(0, 10, train.n_pois) * abs(x - 0.7)
+                {fit}
+
+            def score(self, queries):
+                return queries.sum_by_poi(queries.history()) + self.noise
+        """)
+    )
+    return path
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return value
+
+
+def start(*words):
+    return subprocess.Popen(command(*words), stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+
+
+def assert_all_end(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert processes
+    wait_until(lambda: all(map(ended, processes)), 30)
 
 
 def command(*words):

@@ -10,22 +10,33 @@ from bench.cli import options
 
 
 def command(
-    dataset: Annotated[str | None, Option(metavar="NAME", help="Only this dataset.")] = None,
+    datasets: Annotated[
+        list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset. Several go side by side.")
+    ] = None,
     tasks: options.Tasks = None,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="Only this protocol.")] = None,
+    protocol: options.StoredProtocol = None,
+    models: Annotated[list[str] | None, Option("--model", metavar="NAME", help="Only this model. Repeatable.")] = None,
+    metrics: Annotated[list[str] | None, Option("--metric", metavar="NAME", help="Show this one. Repeatable.")] = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Test against this model, not the best.")] = None,
+    slices: Annotated[bool, Option("--slices", help="Show the first metric by slice.")] = False,
+    beyond: Annotated[bool, Option("--beyond", help="Show coverage, popularity, category hits and km.")] = False,
+    output_format: options.Format = None,
+    to: options.To = None,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
     """Print the leaderboards of stored results. It needs no data, and trains nothing."""
-    from bench.report.console import make_console
+    from bench.cli.output import show_sheets
+    from bench.report.leaderboards import View, leaderboard_sheets
     from bench.report.records import standings_records
     from bench.report.standings import stored_standings
-    from bench.report.terminal import print_standings
     from bench.run.store import Store
 
-    tables = stored_standings(Store(out), dataset, tasks or [], protocol)
+    options.check_one_format(as_json, output_format, to)
+    named = [name.lower() for name in metrics or []]
+    view = View(models or [], named, against, slices, beyond, side_by_side=len(datasets or []) > 1)
+    tables = view.select(stored_standings(Store(out), datasets or [], tasks or [], protocol))
     if as_json:
-        print(json.dumps(standings_records(tables), indent=2))
-        return
-    for standings in tables:
-        print_standings(make_console(), standings)
+        print(json.dumps(standings_records(tables, view), indent=2))
+    else:
+        show_sheets(leaderboard_sheets(tables, view), output_format, to)

@@ -29,7 +29,15 @@ Threads = Annotated[int | None, Option(metavar="N", help="Threads for each job: 
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]
 Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+StoredProtocol = Annotated[str | None, Option(metavar="NAME", help="Only this protocol.")]
+Format = Annotated[str | None, Option("--format", metavar="NAME", help="terminal, markdown, csv, latex or bibtex.")]
+To = Annotated[Path | None, Option(metavar="FILE", help="Write to this file, in the format that its name suggests.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def check_one_format(as_json: bool, output_format: str | None, to: Path | None) -> None:
+    if as_json and (output_format or to):
+        raise InputError("--json prints to standard output, and cannot be combined with --format or --to.")
 
 
 def parse_changes(assignments: list[str] | None) -> dict[str, str]:

@@ -34,11 +34,12 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Train and score models, and print their leaderboards."""
+    from bench.cli.output import show_sheets
     from bench.cli.progress import watch
     from bench.protocol.options import Protocol
     from bench.report.console import make_console
+    from bench.report.leaderboards import View, leaderboard_sheets
     from bench.report.standings import standings_by_task
-    from bench.report.terminal import print_standings
     from bench.run.executors import Resources
     from bench.run.records import plain_fields
     from bench.run.request import Request
@@ -71,8 +72,7 @@ def command(
     if as_json:
         print(json.dumps([plain_fields(result) for result in run.results], indent=2))
     else:
-        for standings in standings_by_task(run.boards, run.results):
-            print_standings(make_console(), standings)
+        show_sheets(leaderboard_sheets(standings_by_task(run.boards, run.results), View()), "terminal", None)
     if run.pending:
         messages.print(f"\nJobs left: {len(run.pending)}. Finished ones are kept. To resume:")
         messages.print(f"  {same_command(without='--force')}")

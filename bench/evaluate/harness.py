@@ -11,6 +11,7 @@ import torch
 
 from bench.cache import cache_dir
 from bench.errors import ModelError
+from bench.evaluate.beyond import LIST_LENGTH, measure_lists
 from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
 from bench.evaluate.scoring import rank_targets, score_matrix, score_pairs
 from bench.kit import Context, Model
@@ -29,6 +30,8 @@ class Grade:
     validation: dict[str, float]
     score_seconds: float
     threshold: float | None = None
+    beyond: dict[str, float] = field(default_factory=dict)
+    user_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass
@@ -88,19 +91,22 @@ class Harness:
     def grade(self) -> dict[str, Grade]:
         """The fitted model's grade for each task that the problem includes."""
         validation = self.measure(self.problem.validation)
-        start = self.clock()
-        ranks, metrics = self._rank(self.problem.test, "scoring")
-        grades = {self.problem.task: Grade(ranks, metrics, validation, self.clock() - start)}
+        lists, start = np.empty((len(self.problem.test.queries), LIST_LENGTH), np.int32), self.clock()
+        ranks, metrics = self._rank(self.problem.test, "scoring", lists)
+        seconds, (beyond, user_sums) = self.clock() - start, measure_lists(lists, self.problem)
+        grades = {self.problem.task: Grade(ranks, metrics, validation, seconds, beyond=beyond, user_sums=user_sums)}
         if self.problem.task == "topk":
             grades["ctr"] = self._grade_pairs()
         return grades
 
-    def _rank(self, cases: Cases, stage: str = "") -> tuple[np.ndarray, dict[str, float]]:
+    def _rank(
+        self, cases: Cases, stage: str = "", lists: np.ndarray | None = None
+    ) -> tuple[np.ndarray, dict[str, float]]:
         def report(share: float) -> None:
             if stage:
                 self.progress(1, f"{stage} {share:.0%}")
 
-        ranks = rank_targets(self.model, cases, report)
+        ranks = rank_targets(self.model, cases, report, lists)
         return ranks, ranking_metrics(self.problem.task, ranks, cases.query)
 
     def _grade_pairs(self) -> Grade:

@@ -9,6 +9,8 @@ MISS = 0
 PRIMARY = {"next": "mrr", "topk": "recall@20", "ctr": "auc"}
 NEXT_CUTOFFS = (1, 5, 10, 20)
 TOPK_CUTOFFS = (5, 10, 20, 50, 100)
+NEGATIVES = ("auc", "auc_nearby", "auc_same_category")
+"""The metric that each kind of negative gives."""
 
 
 def next_values(ranks: np.ndarray) -> dict[str, np.ndarray]:
@@ -60,8 +62,14 @@ def auc_by_group(positive: np.ndarray, negative: np.ndarray, group: np.ndarray) 
     return np.bincount(group, beaten - in_earlier_groups[group]) / sizes**2
 
 
+def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each score, the share of `others` that are lower. Equals count half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+
+
 def auc(positive: np.ndarray, negative: np.ndarray) -> float:
-    return float(auc_by_group(positive, negative, np.zeros(len(positive), int))[0])
+    return float(share_below(positive, negative).mean())
 
 
 def f1_at(thresholds: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
@@ -79,7 +87,7 @@ def best_threshold(pair_scores: np.ndarray) -> float:
 
 def ctr_metrics(pair_scores: np.ndarray, query: np.ndarray, threshold: float) -> dict[str, float]:
     """From (pairs, 4) scores: the positive, then a uniform, a nearby and a same-category negative or NaN."""
-    positive, uniform, nearby, same_category = pair_scores.T
+    positive, uniform, *harder = pair_scores.T
     f1, f1_at_zero = f1_at(np.array([threshold, 0]), positive, uniform).tolist()
     metrics = {
         "auc": auc(positive, uniform),
@@ -87,7 +95,7 @@ def ctr_metrics(pair_scores: np.ndarray, query: np.ndarray, threshold: float) ->
         "f1": f1,
         "f1_at_zero": f1_at_zero,
     }
-    for name, negative in {"auc_nearby": nearby, "auc_same_category": same_category}.items():
+    for name, negative in zip(NEGATIVES[1:], harder, strict=True):
         drawn = ~np.isnan(negative)
         if drawn.any():
             metrics[name] = auc(positive[drawn], negative[drawn])

@@ -16,10 +16,13 @@ _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH, _MAX_BATCH = 32, 512
 
 
-def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None) -> np.ndarray:
-    """Each target's rank in the whole catalogue, less the masked POIs."""
+def rank_targets(
+    model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None, lists: np.ndarray | None = None
+) -> np.ndarray:
+    """Each target's rank in the whole catalogue, less the masked POIs. `lists` is filled with each query's best."""
     # One user's queries share most of their work, so they go into the same batch.
-    cases, positions = cases.take(np.argsort(cases.queries.user, kind="stable"))
+    order = np.argsort(cases.queries.user, kind="stable")
+    cases, positions = cases.take(order)
     ranks = np.full(len(cases.poi), MISS, np.int32)
     for batch, targets in _batches(cases.queries, cases.query):
         progress(batch.start / len(cases.queries))
@@ -31,6 +34,8 @@ def rank_targets(model: Model, cases: Cases, progress: Callable[[float], None] =
             rows = cases.masked[batch]
             starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
         rank_rows(scores, query, poi, starts, masked, ranks[targets])
+        if lists is not None:
+            lists[order[batch]] = top_of_rows(scores, starts, masked, lists.shape[1])
     return ranks[np.argsort(positions)]
 
 
@@ -95,3 +100,22 @@ def rank_rows(
         for other in masked[starts[query[target]] : starts[query[target] + 1]]:
             ahead -= row[other] >= score if other < wanted else row[other] > score
         ranks[target] = ahead + 1
+
+
+@numba.njit(cache=True)
+def top_of_rows(scores: np.ndarray, starts: np.ndarray, masked: np.ndarray, count: int) -> np.ndarray:
+    """(rows, count) the best POIs that are not masked, in the order of `rank_rows`; -1 pads."""
+    lists = np.full((len(scores), count), -1, np.int32)
+    hidden = np.zeros(scores.shape[1], np.bool_)
+    for query in range(len(scores)):
+        row, top, filled, bar = scores[query], lists[query], 0, -np.inf
+        hidden[masked[starts[query] : starts[query + 1]]] = True
+        for poi in range(len(row)):
+            if (row[poi] > bar or filled < count) and not hidden[poi]:
+                place, filled = min(filled, count - 1), min(filled + 1, count)
+                while place > 0 and row[poi] > row[top[place - 1]]:
+                    top[place] = top[place - 1]
+                    place -= 1
+                top[place], bar = poi, row[top[filled - 1] if place < filled - 1 else poi]
+        hidden[masked[starts[query] : starts[query + 1]]] = False
+    return lists

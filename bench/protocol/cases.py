@@ -25,6 +25,8 @@ class Cases:
     """For each target, its query. Ascending."""
     poi: np.ndarray
     """For each target, its POI; `n_pois` if it is outside the catalogue, which is a miss for every model."""
+    rows: np.ndarray
+    """For each target, its row in the split's log."""
     masked: sparse.csr_array | None = None
     """(queries, n_pois) POIs that are left out of the ranking."""
     pairs: Pairs | None = None
@@ -42,7 +44,8 @@ class Cases:
         """These queries, in this order, for ranking; and the positions that their targets have here."""
         targets = Ragged.from_groups(self.query, len(self.queries)).take(chosen)
         masked = None if self.masked is None else self.masked[chosen]
-        return Cases(self.queries[chosen], targets.owner, self.poi[targets.values], masked), targets.values
+        kept = targets.values
+        return Cases(self.queries[chosen], targets.owner, self.poi[kept], self.rows[kept], masked), kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +108,7 @@ def next_cases(split: Split, train: Checkins, part: int, every_position: bool = 
         seen = np.isin(log.user[targets.rows], learnt.user) & np.isin(log.poi[targets.rows], answers)
         targets.drop("users or POIs in no training sample", ~seen)
     queries = Queries.before(log, targets.rows, split.protocol.target_time)
-    return Cases(queries, np.arange(len(queries)), log.poi[targets.rows], steps=targets.steps)
+    return Cases(queries, np.arange(len(queries)), log.poi[targets.rows], targets.rows, steps=targets.steps)
 
 
 def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
@@ -120,7 +123,7 @@ def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
     users, query = np.unique(log.user[rows], return_inverse=True)
     before, by_the_end = (_visited(log, split.starts[edge])[users] for edge in (part, part + 1))
     pairs = draw_pairs(log.catalogue, users, query, log.poi[rows], by_the_end)
-    return Cases(Queries.after(train, users), query, log.poi[rows], before, pairs, targets.steps)
+    return Cases(Queries.after(train, users), query, log.poi[rows], rows, before, pairs, targets.steps)
 
 
 def _visited(log: Checkins, end: int) -> sparse.csr_array:

@@ -1,53 +1,107 @@
-"""The words around a leaderboard: its heading, the notes on its rows, and its footer."""
+"""The words around a leaderboard: its heading, the notes on its rows, its legend and its footer."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bench.protocol.options import TASKS
 from bench.report.standings import Row, Standings
+from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
 from bench.run.records import Board
 
+CROWDED = "~"
 _ORIGINS = {"simulated": " (simulated data)", "not the official rows": " (not the official rows)"}
+_EXPLANATIONS = {
+    "first, listed": "First, listed: first visits to POIs in the catalogue.",
+    "most active": "Most and least active: 30% of the users each, by training trajectories; new users count as least.",
+    "head POI": "Head: the most visited 20% of the catalogue.",
+    "trip of 1": "Trip: the check-ins of the current trajectory so far.",
+    "coverage@10": "Coverage: the share of the catalogue that is in some top ten. It has no test.",
+    "popularity@10": "Popularity: the top ten's mean percentile by training check-ins. A random list has 0.5.",
+    "category_hit@1": "Category hit: how often the top answer has a target's category.",
+    "km@1": "Km: the mean distance from the top answer to the nearest target.",
+}
 
 
-def heading(board: Board) -> str:
-    told = ", told the target's time" if board.target_time else ""
-    return f"{board.task} on {board.dataset}{_ORIGINS.get(board.origin, '')}{told}: {TASKS[board.task]}"
+def heading(boards: Sequence[Board]) -> str:
+    """The boards share their task."""
+    names = " and ".join(dict.fromkeys(board.dataset + _ORIGINS.get(board.origin, "") for board in boards))
+    told = ", told the target's time" if boards[0].target_time else ""
+    return f"{boards[0].task} on {names}{told}: {TASKS[boards[0].task]}"
 
 
 def row_note(row: Row) -> str:
     result = row.first
     parts = [
         "from older code" if row.outdated else "",
+        "tuned on older code" if result.tuning.get("older_code") else "",
         result.note,
         ", ".join(f"{key}={value}" for key, value in result.changed.items()),
     ]
     return "; ".join(part for part in parts if part)
 
 
-def footer(standings: Standings) -> list[str]:
+def legend(verdicts: Mapping[str, Verdict], against: Row | None, where: str) -> list[str]:
+    lines = []
+    if any(figure.p is not None for verdict in verdicts.values() for figure in verdict.figures.values()):
+        reference = "the best of its column"
+        if against:
+            reference = f"{against.first.title}; {BETTER} and {WORSE}: better and worse than it"
+        lines.append(
+            f"{TIED}: cannot be told apart from {reference} (paired randomisation test over users, "
+            "Holm's correction within the column, 5% level)."
+        )
+    for title, verdict in list(verdicts.items())[:1]:
+        if verdict.detectable_gap:
+            gap = f"{verdict.detectable_gap:.2g}{f' in {title}' * (title != 'all')}"
+            lines.append(f"The smallest gap that this test set can detect{where}, four times in five, is about {gap}.")
+    return lines
+
+
+def explanations(titles: Sequence[str]) -> list[str]:
+    return [text for title, text in _EXPLANATIONS.items() if title in titles]
+
+
+def footer(standings: Standings, prefix: str = "") -> list[str]:
     board, rows = standings.board, standings.rows
-    lines = [_test_set(board)]
+    lines = [prefix + size_of(board)]
     if standings.ceiling:
         lines.append(
-            f"{1 - board.reachable.mean():.1%} of the targets are outside the catalogue and are misses for "
+            f"{prefix}{1 - board.reachable.mean():.1%} of the targets are outside the catalogue and are misses for "
             "every model, which sets the ceiling."
         )
     if board.task == "ctr":
         lines.append("Guessing scores an AUC of 0.5, and always saying yes an F1 of 0.667.")
     if rows:
-        seeds = sorted({len(row.results) for row in rows})
-        spread = "1 seed" if seeds == [1] else f"mean ± standard deviation of {' or '.join(map(str, seeds))} seeds"
         presets, hardware = (sorted({getattr(row.first, name) for row in rows}) for name in ("preset", "hardware"))
         if "default" in presets:
             lines.append(
                 "Default sizes and training settings are ours, chosen for a CPU; --preset paper has the papers'."
             )
-        lines.append(f"Preset {' and '.join(presets)}, no tuning trials, {spread}. Run on {'; '.join(hardware)}.")
+        lines.append(
+            f"{prefix}Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}. "
+            f"Run on {'; '.join(hardware)}."
+        )
+    if any(row.beside_others for row in rows):
+        lines.append(f"{CROWDED}: timed beside other jobs, which may have slowed it.")
     lines.append(_protocol(standings))
     return lines
 
 
-def _test_set(board: Board) -> str:
+def seeds_of(rows: Sequence[Row]) -> str:
+    seeds = sorted({len(row.results) for row in rows})
+    return "1 seed" if seeds == [1] else f"mean ± standard deviation of {' or '.join(map(str, seeds))} seeds"
+
+
+def tuning_of(rows: Sequence[Row]) -> str:
+    trials = sorted(row.first.tuning["trials"] for row in rows if row.first.tuning)
+    if not trials:
+        return "no tuning trials"
+    who = "each model" if len(trials) == len(rows) else f"{len(trials)} of the {len(rows)} models"
+    return f"{' to '.join(map(str, dict.fromkeys([trials[0], trials[-1]])))} tuning trials for {who}"
+
+
+def size_of(board: Board) -> str:
     users = len(np.unique(board.user[board.query]))
     unit = {"next": "queries", "topk": "new places", "ctr": "pairs"}[board.task]
     return (

@@ -1,13 +1,15 @@
 """Consoles and tables, set up alike for every command."""
 
+from typing import TextIO
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 
-def make_console(stderr: bool = False) -> Console:
+def make_console(stderr: bool = False, file: TextIO | None = None) -> Console:
     """A console that takes no string for markup, since many come from users."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return Console(stderr=stderr, file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def plain_table(left: list[str], right: list[str]) -> Table:

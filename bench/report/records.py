@@ -3,7 +3,9 @@
 from typing import Any
 
 from bench.report.captions import row_note
+from bench.report.leaderboards import View
 from bench.report.standings import Standings
+from bench.report.verdicts import TIED, judge
 
 _SHARED = (
     "model",
@@ -16,23 +18,43 @@ _SHARED = (
     "queries",
     "preset",
     "settings",
+    "tuning",
 )
 _COSTS = ("fit_seconds", "seconds_per_epoch", "score_seconds", "latency_ms", "parameters", "peak_memory_mb")
 
 
-def standings_records(tables: list[Standings]) -> list[dict[str, Any]]:
+def standings_records(tables: list[Standings], view: View) -> list[dict[str, Any]]:
     """One record for each row, with means over its seeds."""
-    return [
-        {name: getattr(row.first, name) for name in _SHARED}
-        | {
-            "seeds": len(row.results),
-            "metrics": {name: row.mean(name) for name in row.first.metrics},
-            "spread": {name: row.spread(name) for name in row.first.metrics},
-            "published": row.first.published,
-            "note": row_note(row),
-            "outdated": row.outdated,
-        }
-        | {name: row.mean(name) for name in _COSTS}
-        for standings in tables
-        for row in standings.rows
-    ]
+    return [record for standings in tables for record in _records(standings, view)]
+
+
+def _records(standings: Standings, view: View) -> list[dict[str, Any]]:
+    metrics, against = view.metrics_of(standings), view.reference_in(standings)
+    verdicts = {name: judge(standings, name, against=against) for name in metrics}
+    lead = verdicts[metrics[0]]
+    slices = {name: judge(standings, metrics[0], name) for name in standings.board.slice_names if view.slices}
+    records = []
+    for row in standings.rows:
+        first, title = row.first, row.first.title
+        figures = {name: verdict.figures[title] for name, verdict in verdicts.items() if title in verdict.figures}
+        records.append(
+            {name: getattr(first, name) for name in _SHARED}
+            | {
+                "seeds": len(row.results),
+                "metrics": {name: row.mean(name) for name in first.metrics},
+                "beyond": {name: row.mean(name) for name in first.beyond},
+                "spread": {name: row.spread(name) for name in first.metrics},
+                "interval": {name: figure.interval for name, figure in figures.items()},
+                "p": {name: figure.p for name, figure in figures.items()},
+                "reference": lead.reference,
+                "tied": title == lead.reference or (title in lead.figures and lead.figures[title].mark == TIED),
+                "detectable_gap": lead.detectable_gap,
+                "slices": {name: each.figures[title].value for name, each in slices.items() if title in each.figures},
+                "published": first.published,
+                "note": row_note(row),
+                "outdated": row.outdated,
+                "beside_others": row.beside_others,
+            }
+            | {name: row.mean(name) for name in _COSTS}
+        )
+    return records

@@ -3,11 +3,17 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from bench.errors import InputError, unknown_name
+from bench.evaluate.beyond import BY_USER
 from bench.evaluate.metrics import PRIMARY, best_ranks, ranking_metrics
+from bench.evaluate.significance import Tally
+from bench.evaluate.tallies import tally_answers
 from bench.protocol.options import PROTOCOLS, TASKS
 from bench.registry import find_model
 from bench.registry.fingerprint import code_of
@@ -29,17 +35,25 @@ class Row:
 
     def mean(self, name: str) -> float | None:
         """Of a metric or a cost, over seeds."""
-        values = self._values(name)
+        values = self.values(name)
         return statistics.fmean(values) if values else None
 
     def spread(self, name: str) -> float | None:
         """The standard deviation over seeds."""
-        values = self._values(name)
+        values = self.values(name)
         return statistics.stdev(values) if len(values) > 1 else None
 
-    def _values(self, name: str) -> list[float]:
-        values = (result.metrics.get(name, getattr(result, name, None)) for result in self.results)
+    def values(self, name: str) -> list[float]:
+        values = ((result.metrics | result.beyond).get(name, getattr(result, name, None)) for result in self.results)
         return [value for value in values if value is not None]
+
+    @property
+    def beside_others(self) -> bool:
+        return any(result.beside_others for result in self.results)
+
+    def answers_to(self, name: str) -> bool:
+        """`name` is its title, its model, or the file that was given to `run`."""
+        return name == self.first.title or Path(name).name.removesuffix(".py").lower() == self.first.model.lower()
 
 
 @dataclass(frozen=True)
@@ -49,8 +63,41 @@ class Standings:
     """Best first, by the task's primary metric."""
     absent: list[Result]
     """Models that failed or were skipped."""
+    _tallied: dict[tuple[Result, str], dict[str, Tally]] = field(default_factory=dict)
 
-    @property
+    @cached_property
+    def metric_names(self) -> set[str]:
+        return {name for row in self.rows for name in row.first.metrics | row.first.beyond}
+
+    def only(self, names: Sequence[str]) -> "Standings":
+        return replace(self, rows=[row for row in self.rows if any(map(row.answers_to, names))])
+
+    def find(self, name: str) -> Row | None:
+        """The row with this title, or else the only one of this model."""
+        rows = [row for row in self.rows if row.answers_to(name)]
+        rows = [row for row in rows if row.first.title == name] or [row for row in rows if not row.first.label] or rows
+        if len(rows) > 1:
+            raise InputError(f"{name} has several rows. Name one: {', '.join(repr(row.first.title) for row in rows)}.")
+        return rows[0] if rows else None
+
+    def tallies(self, row: Row, metric: str, part: str = "") -> list[Tally]:
+        """One for each seed, on all targets or a slice; none if the metric is not kept by user there."""
+        for result in row.results:
+            if (result, part) not in self._tallied:
+                self._tallied[result, part] = self._tally(result, part)
+        return [found[metric] for result in row.results if metric in (found := self._tallied[result, part])]
+
+    def _tally(self, result: Result, part: str) -> dict[str, Tally]:
+        board = self.board
+        users, user = np.unique(board.user, return_inverse=True)
+        held = board.slices[board.slice_names.index(part)] if part else slice(None)
+        found = tally_answers(board.task, result.answers[held], user[board.query[held]], len(users), result.threshold)
+        if not part:
+            kept = zip(BY_USER, result.user_sums, strict=False)
+            found |= {name: Tally(*sums) for name, sums in kept if name in result.beyond}
+        return found
+
+    @cached_property
     def ceiling(self) -> dict[str, float]:
         """What a perfect model would score, if some targets are outside the catalogue."""
         board = self.board
@@ -91,7 +138,16 @@ def standings_by_task(boards: dict[str, Board], results: list[Result]) -> list[S
     return [make_standings(boards[task], chosen) for task, chosen in by_task.items() if chosen]
 
 
-def stored_standings(store: Store, dataset: str | None, tasks: Sequence[str], protocol: str | None) -> list[Standings]:
+def check_names(tables: Sequence[Standings], names: Sequence[str]) -> None:
+    rows = [row for each in tables for row in each.rows]
+    for name in names:
+        if not any(row.answers_to(name) for row in rows):
+            raise unknown_name("stored row", name, {row.first.title for row in rows})
+
+
+def stored_standings(
+    store: Store, datasets: Sequence[str], tasks: Sequence[str], protocol: str | None
+) -> list[Standings]:
     """The tables of all stored boards that match."""
     for task in set(tasks) - set(TASKS):
         raise unknown_name("task", task, TASKS)
@@ -100,21 +156,17 @@ def stored_standings(store: Store, dataset: str | None, tasks: Sequence[str], pr
     boards = store.boards()
     if not boards:
         raise InputError(f"There are no results in {store.root}. Make some: python -m bench run --all --dataset demo")
-    chosen = [
-        board
-        for board in boards
-        if _is_named(board, dataset) and board.task in (tasks or TASKS) and protocol in (None, board.protocol)
-    ]
-    if not chosen:
+    boards.sort(key=lambda board: (board.dataset, board.protocol != "strict", list(TASKS).index(board.task)))
+    fitting = [board for board in boards if board.task in (tasks or TASKS) and protocol in (None, board.protocol)]
+    groups = [[board for board in fitting if _is_named(board, name)] for name in datasets] or [fitting]
+    if not all(groups):
         held = sorted({f"{board.dataset} {board.protocol} {board.task}" for board in boards})
         raise InputError(f"No results in {store.root} match. It has: {'; '.join(held)}.")
-    chosen.sort(key=lambda board: (board.dataset, board.protocol != "strict", list(TASKS).index(board.task)))
+    chosen = dict.fromkeys(board for group in groups for board in group)
     return [make_standings(board, store.results(board)) for board in chosen]
 
 
-def _is_named(board: Board, dataset: str | None) -> bool:
+def _is_named(board: Board, dataset: str) -> bool:
     """`dataset` may be the path that was given to `run`."""
-    if dataset is None:
-        return True
     path = Path(dataset)
     return board.dataset.lower() in (path.resolve().name.lower(), path.stem.lower())

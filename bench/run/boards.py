@@ -5,6 +5,7 @@ import numpy as np
 from bench.data.datasets import Dataset
 from bench.data.hashing import digest
 from bench.data.log import period_of
+from bench.evaluate.slices import slice_targets
 from bench.protocol.cases import Problem
 from bench.protocol.pipelines import TEST
 from bench.run.records import Board
@@ -18,6 +19,7 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
     asked = digest(dataset.name, dataset.log.digest, vars(protocol), queries.user, queries.last, queries.cutoff, *masks)
 
     def board(task: str, query: np.ndarray, poi: np.ndarray, reachable: np.ndarray) -> Board:
+        slices = slice_targets(problem, query, poi.reshape(len(query), -1)[:, 0])
         return Board(
             id=digest(asked, task, query, poi),
             dataset=dataset.name,
@@ -33,6 +35,8 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
             user=queries.user.astype(np.int32),
             query=query.astype(np.int32),
             reachable=reachable,
+            slice_names=list(slices),
+            slices=np.array(list(slices.values())),
         )
 
     boards = {problem.task: board(problem.task, test.query, test.poi, test.poi < n_pois)}

@@ -28,6 +28,9 @@ class Board:
     """For each target, its query."""
     reachable: np.ndarray
     """For each target, whether it is in the catalogue."""
+    slice_names: list[str] = field(default_factory=list)
+    slices: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
+    """(slices, targets)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class Result:
     targets: int | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     validation: dict[str, float] = field(default_factory=dict)
+    beyond: dict[str, float] = field(default_factory=dict)
     threshold: float | None = None
     published: dict[str, float] = field(default_factory=dict)
     preset: str = "default"
@@ -82,6 +86,8 @@ class Result:
     reused: bool = False
     answers: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """For each target of the board, its rank, or its pair scores."""
+    user_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """What `beyond` is made of, by user."""
 
     @property
     def title(self) -> str:

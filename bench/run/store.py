@@ -37,7 +37,8 @@ class Store:
 
     def save(self, board: Board, result: Result) -> None:
         folder = self._folder(board)
-        if _read(folder / "board.npz", Board) is None:
+        stored = _read(folder / "board.npz", Board)
+        if stored is None or (board.slice_names and not stored.slice_names):
             self._write(folder / "board.npz", board)
         label = digest(result.label)[:8] if result.label else "0"
         self._write(folder / f"{_safe(result.model)}.{result.key}.{result.seed}.{label}.npz", result)

@@ -71,7 +71,7 @@ class Search:
                 settings = self._space.resolve(drawn)
                 trial.set_user_attr("settings", drawn := {name: settings[name] for name in drawn})
                 twin = next((each for each in completed if each.user_attrs["settings"] == drawn), None)
-                known: Outcome | JobError | None = twin and Outcome([], twin.value, seconds=0)
+                known: Outcome | JobError | None = Outcome([], twin.value, seconds=0) if twin else None
             except InputError as error:
                 known = JobError(str(error))
             if known:

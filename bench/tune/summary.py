@@ -16,7 +16,7 @@ _MIN_TRIALS_FOR_IMPORTANCE = 4
 
 
 def describe_trial(trial: FrozenTrial) -> dict[str, Any]:
-    facts = {name: trial.user_attrs[name] for name in ("seconds", "settings", "reason") if name in trial.user_attrs}
+    facts = {name: value for name, value in trial.user_attrs.items() if name in ("seconds", "settings", "reason")}
     state = "failed" if trial.state == TrialState.FAIL else trial.state.name.lower()
     return {"number": trial.number, "state": state, "value": trial.value, **facts}
 

@@ -5,8 +5,9 @@ import pytest
 from bench import api
 from bench.errors import InputError
 from bench.report.console import make_console
+from bench.report.leaderboards import View, leaderboard_sheets
 from bench.report.standings import make_standings
-from bench.report.terminal import print_standings
+from bench.report.terminal import print_sheet
 from bench.run.store import Store
 
 
@@ -41,7 +42,8 @@ def test_the_table_keeps_text_as_text_and_numbers_whole(town_csv, capsys, monkey
     mrr = api.run("frequency", dataset=town_csv, tasks="next", label="[red]:smile:[/x]")["mrr"].item()
     (board,) = Store("results").boards()
     (result,) = Store("results").results(board)
-    print_standings(make_console(), make_standings(board, [replace(result, code="old", published={"mrr": 0.1234})]))
+    standings = make_standings(board, [replace(result, code="old", published={"mrr": 0.1234})])
+    print_sheet(make_console(), *leaderboard_sheets([standings], View()))
     printed = capsys.readouterr().out
     ceiling = f"{board.reachable.mean():.4f}"
     for part in ("frequency ([red]:smile:[/x])", f"{mrr:.4f}", "0.1234", ceiling, "older code", "--protocol published"):

@@ -1,0 +1,36 @@
+"""`compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bench.cli import options
+
+
+def command(
+    a: Annotated[str, Argument(metavar="A", help="A stored row, such as hgl or 'hgl (paper)'.")],
+    b: Annotated[str, Argument(metavar="B", help="The row to compare it with.")],
+    datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")] = None,
+    tasks: options.Tasks = None,
+    protocol: options.StoredProtocol = None,
+    metric: Annotated[str | None, Option(metavar="NAME", help="The task's primary metric by default.")] = None,
+    output_format: options.Format = None,
+    to: options.To = None,
+    out: options.Out = Path("results"),
+    as_json: options.Json = False,
+) -> None:
+    """Show the paired difference of two stored rows, with its interval and p-value, overall and by slice."""
+    from bench.cli.output import show_sheets
+    from bench.report.comparison import compare_rows, comparison_sheets
+    from bench.report.standings import stored_standings
+    from bench.run.store import Store
+
+    options.check_one_format(as_json, output_format, to)
+    tables = stored_standings(Store(out), datasets or [], tasks or [], protocol)
+    records = compare_rows(tables, a, b, metric and metric.lower())
+    if as_json:
+        print(json.dumps(records, indent=2))
+    else:
+        show_sheets(comparison_sheets(tables, records), output_format, to)

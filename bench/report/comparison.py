@@ -1,0 +1,101 @@
+"""Two rows of a leaderboard, compared overall and by slice."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from bench.errors import InputError, unknown_name
+from bench.evaluate.beyond import LOWER_IS_BETTER
+from bench.evaluate.metrics import PRIMARY
+from bench.evaluate.significance import LEVEL, Tally, differences, holm
+from bench.report import captions
+from bench.report.numbers import counted
+from bench.report.sheet import Column, Figure, Line, Sheet, interval_text, p_text
+from bench.report.standings import Row, Standings, check_names
+from bench.report.verdicts import TIED
+
+
+def compare_rows(tables: list[Standings], a: str, b: str, metric: str | None) -> list[dict[str, Any]]:
+    """A record for all targets and for each slice, on every board that has both rows and the metric."""
+    check_names(tables, [a, b])
+    pairs = [(each, one, other) for each in tables if (one := each.find(a)) and (other := each.find(b))]
+    if not pairs:
+        raise InputError(f"No leaderboard has both {a} and {b}. Run them on the same data, protocol and task.")
+    records = [record for pair in pairs for record in _compare(*pair, metric or PRIMARY[pair[0].board.task])]
+    if not records:
+        known = {name for each, *rows in pairs for name in each.metric_names if _both(each, rows, name, "")}
+        raise unknown_name("metric to compare", metric or "", known)
+    return records
+
+
+def _both(standings: Standings, rows: Sequence[Row], metric: str, part: str) -> tuple[Tally, Tally] | None:
+    one, other = (standings.tallies(row, metric, part) for row in rows)
+    return (Tally.mean_of(one), Tally.mean_of(other)) if one and other else None
+
+
+def _compare(standings: Standings, one: Row, other: Row, metric: str) -> list[dict[str, Any]]:
+    board = standings.board
+    sizes = {"": len(board.query)} | dict(zip(board.slice_names, board.slices.sum(axis=1).tolist(), strict=True))
+    pairs = {part: pair for part in sizes if (pair := _both(standings, (one, other), metric, part))}
+    if not pairs:
+        return []
+    found = [differences([pair])[0] for pair in pairs.values()]
+    # The overall test is the one that was asked for. The slices are a family of their own.
+    adjusted = [found[0].p, *holm([each.p for each in found[1:]])]
+    shared = {name: getattr(board, name) for name in ("dataset", "protocol", "task", "target_time")}
+    shared |= {"board": board.id, "metric": metric, "a": one.first.title, "b": other.first.title}
+    return [
+        shared
+        | {"slice": part or "all", "targets": sizes[part], "value_a": pair[0].value, "value_b": pair[1].value}
+        | {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p": gap.p, "p_holm": p_holm}
+        for (part, pair), gap, p_holm in zip(pairs.items(), found, adjusted, strict=True)
+    ]
+
+
+def comparison_sheets(tables: list[Standings], records: list[dict[str, Any]]) -> list[Sheet]:
+    by_id = {each.board.id: each for each in tables}
+    return [_sheet(by_id[board], list(group)) for board, group in groupby(records, lambda record: record["board"])]
+
+
+def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
+    overall, by_slice = records[0], {record["slice"]: record for record in records}
+    a, b, metric = overall["a"], overall["b"], overall["metric"]
+    rows = [row for row in standings.rows if row.first.title in (a, b)]
+
+    def column(title: str, cell: Any, **options: Any) -> Column:
+        return Column(title, {name: cell(record) for name, record in by_slice.items()}, **options)
+
+    def gap(record: dict[str, Any]) -> Figure:
+        mark = TIED * (record["p_holm"] >= LEVEL)
+        return Figure(record["difference"], None, (record["low"], record["high"]), record["p_holm"], mark=mark)
+
+    finding = f"{a} and {b} cannot be told apart"
+    if overall["p"] < LEVEL:
+        ahead = (overall["difference"] > 0) != (metric in LOWER_IS_BETTER)
+        finding = f"{a} is {'better' if ahead else 'worse'} than {b}"
+    return Sheet(
+        title=f"{captions.heading([standings.board])} By {metric}, {finding}.",
+        subject="slice",
+        lines=[Line(name, name) for name in by_slice],
+        columns=[
+            column("targets", lambda record: Figure(record["targets"]), digits=0),
+            column(a, lambda record: Figure(record["value_a"])),
+            column(b, lambda record: Figure(record["value_b"])),
+            column("difference", gap),
+            column("95% interval", lambda record: interval_text((record["low"], record["high"])), in_csv=False),
+            column("p", lambda record: p_text(record["p"]), in_csv=False),
+            column("Holm p", lambda record: p_text(record["p_holm"]), in_csv=False),
+        ],
+        identity={name: str(overall[name]) for name in ("dataset", "protocol", "task", "metric")}
+        | {"target_time": str(overall["target_time"]).lower()},
+        legend=[
+            f"The difference is {a} less {b}. {TIED}: within noise (paired randomisation test over users, "
+            "Holm's correction over the slices, 5% level).",
+            *captions.explanations(list(by_slice)),
+        ],
+        footer=[
+            *(f"{row.first.title}: {note}." for row in rows if (note := captions.row_note(row))),
+            f"Protocol {standings.board.protocol}, {captions.tuning_of(rows)}, "
+            f"{' and '.join(sorted({counted(len(row.results), 'seed') for row in rows}))}. The test holds for these fits.",
+        ],
+    )

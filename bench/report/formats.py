@@ -1,0 +1,106 @@
+"""Sheets as text to keep: Markdown, CSV, LaTeX and BibTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+from bench.report.console import make_console
+from bench.report.latex import latex_of
+from bench.report.sheet import Column, Figure, Line, Sheet
+from bench.report.terminal import print_sheet
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+
+def _terminal(sheets: Sequence[Sheet]) -> str:
+    console = make_console(file=(text := io.StringIO()))
+    for sheet in sheets:
+        print_sheet(console, sheet)
+    return text.getvalue().strip("\n")
+
+
+def _markdown(sheets: Sequence[Sheet]) -> str:
+    blocks = []
+    for sheet in sheets:
+        ranked = any(line.place for line in sheet.lines)
+        titles = [sheet.subject, *(f"{column.group} {column.title}".strip() for column in sheet.columns)]
+        rows = [
+            [line.place] * ranked + [_markdown_title(line), *(_markdown_cell(each, line) for each in sheet.columns)]
+            for line in sheet.lines
+        ]
+        alignment = ["right"] * ranked + ["left"] + ["right"] * len(sheet.columns)
+        headers = ["#"] * ranked + [_escaped(title) for title in titles]
+        words = (*sheet.absences, *sheet.notes, *sheet.legend, *sheet.footer)
+        blocks += [
+            f"### {_escaped(sheet.title)}",
+            tabulate(rows, headers, "pipe", disable_numparse=True, colalign=alignment),
+            "\n".join(f"- {_escaped(text)}" for text in words),
+        ]
+    return "\n\n".join(blocks)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|~&$]|(?<!\w)_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _markdown_title(line: Line) -> str:
+    return f"*{_escaped(line.title)}*" if line.is_aside else _escaped(line.starred_title)
+
+
+def _markdown_cell(column: Column, line: Line) -> str:
+    text, spread, figure = column.parts(line)
+    if figure is None:
+        return _escaped(text)
+    return (f"**{text}**" if figure.place == 1 else text) + f" ±{spread}" * bool(spread) + _escaped(figure.mark)
+
+
+def _csv(sheets: Sequence[Sheet]) -> str:
+    """One table for all sheets. A figure's spread, interval, p-value and mark get columns of their own."""
+    records = [_csv_record(sheet, line) for sheet in sheets for line in sheet.lines if not line.is_aside]
+    filled = {name for record in records for name, cell in record.items() if cell not in (None, "")}
+    names = [name for name in dict.fromkeys(name for record in records for name in record) if name in filled]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(spreadsheet_text, names))
+    for record in records:
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in map(record.get, names))
+    return text.getvalue().removesuffix("\n")
+
+
+def _csv_record(sheet: Sheet, line: Line) -> dict[str, Any]:
+    record: dict[str, Any] = {**sheet.identity, sheet.subject: line.title}
+    for column in filter(lambda column: column.in_csv, sheet.columns):
+        name, cell = f"{column.group} {column.title}".strip(), column.cells.get(line.key)
+        record[name] = cell
+        if isinstance(cell, Figure):
+            low, high = cell.interval or (None, None)
+            more = {"sd": cell.spread, "low": low, "high": high, "p": cell.p, "mark": cell.mark}
+            record |= {name: cell.value} | {f"{name} {part}": value for part, value in more.items()}
+    return record | {"note": line.note}
+
+
+def _bibtex(sheets: Sequence[Sheet]) -> str:
+    return "\n\n".join({key: entry for sheet in sheets for key, entry in sheet.references.items()}.values())
+
+
+def _latex(sheets: Sequence[Sheet]) -> str:
+    blocks = [latex_of(sheet) for sheet in sheets]
+    if references := _bibtex(sheets):
+        blocks.append(f"% For your .bib file. --format bibtex gives these alone.\n\\iffalse\n{references}\n\\fi")
+    return "\n\n".join(blocks)
+
+
+FORMATS: dict[str, Callable[[Sequence[Sheet]], str]] = {
+    "terminal": _terminal,
+    "markdown": _markdown,
+    "csv": _csv,
+    "latex": _latex,
+    "bibtex": _bibtex,
+}
+SUFFIXES = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".bib": "bibtex"}

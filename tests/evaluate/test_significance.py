@@ -1,0 +1,93 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from bench.evaluate import significance
+from bench.evaluate.metrics import auc, ctr_metrics, ranking_metrics
+from bench.evaluate.significance import Tally, detectable_gap, differences, holm, intervals
+from bench.evaluate.tallies import tally_answers
+
+USERS, WORLDS = 200, 1000
+
+
+def simulate(gain, seed=0, users=USERS, worlds=WORLDS):
+    """Hits of two models. Users differ in how much they ask, how easy they are, and which model suits them."""
+    rng = np.random.default_rng(seed)
+    for _ in range(worlds):
+        user = np.repeat(np.arange(users), 1 + rng.geometric(0.05, users))
+        ease, suits = rng.uniform(0.25, 0.55, users), rng.uniform(-0.2, 0.2, users)
+        hits = [rng.random(len(user)) < chance[user] for chance in (ease + suits + gain, ease - suits)]
+        yield user, [each.astype(float) for each in hits]
+
+
+def tallied(worlds, users=USERS):
+    return [tuple(Tally.of(each, user, users) for each in hits) for user, hits in worlds]
+
+
+def test_false_positives_are_near_5_percent_where_a_test_of_queries_fails():
+    assert 0.03 < np.mean([each.p < 0.05 for each in differences(tallied(simulate(0)))]) < 0.07
+    by_query = [abs((a - b).mean()) / (a - b).std() * np.sqrt(len(a)) for _, (a, b) in simulate(0)]
+    assert np.mean(np.array(by_query) > 1.96) > 0.2
+
+
+def test_intervals_cover_near_95_percent():
+    pairs = tallied(simulate(0.02))
+    assert 0.92 < np.mean([low < 0.4 < high for low, high in intervals([b for _, b in pairs])]) < 0.97
+    assert 0.92 < np.mean([each.interval[0] < 0.02 < each.interval[1] for each in differences(pairs)]) < 0.97
+
+
+def test_a_planted_gain_is_found_in_its_direction_and_the_detectable_gap_four_times_in_five():
+    found = differences(tallied(simulate(0.15, worlds=50)))
+    assert all(each.p < 0.05 and each.interval[0] > 0 for each in found)
+    assert all(each.value < 0 for each in differences([pair[::-1] for pair in tallied(simulate(0.15, worlds=5))]))
+    gap = np.mean([detectable_gap([each], Tally(np.ones(1), np.ones(1))) for each in found])
+    assert 0.72 < np.mean([each.p < 0.05 for each in differences(tallied(simulate(gap, seed=1)))]) < 0.88
+
+
+def test_dealing_many_users_into_blocks_keeps_the_level(monkeypatch):
+    monkeypatch.setattr(significance, "_MAX_UNITS", 64)
+    assert 0.03 < np.mean([each.p < 0.05 for each in differences(tallied(simulate(0)))]) < 0.07
+
+
+def test_p_is_that_of_all_sign_flips_and_never_zero():
+    gaps, ones = np.array([3.0, 1, -2, 4, 1, 2, -1, 2]), np.ones(8)
+    exact = np.mean([abs(gaps @ signs) >= gaps.sum() for signs in itertools.product((1, -1), repeat=8)])
+    nothing = Tally(0 * ones, ones)
+    found, same = differences([(Tally(gaps, ones), nothing), (nothing, nothing)])
+    assert (found.p, same.p, same.interval) == (pytest.approx(exact, abs=0.015), 1, (0, 0))
+    assert differences([(Tally(np.ones(60), np.ones(60)), Tally(np.zeros(60), np.ones(60)))])[0].p == 1 / 10_001
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.6, 0.7]) == pytest.approx([0.12, 0.05, 0.12, 1, 1])
+
+
+def test_tallies_add_up_to_every_metric():
+    rng = np.random.default_rng(0)
+    user, ranks, scores = (
+        np.sort(rng.integers(30, size=200)),
+        rng.integers(40, size=200),
+        rng.integers(5, size=(200, 4)),
+    )
+    scores, query = (
+        np.where(rng.random((200, 4)) < [0, 0, 0.3, 0.5], np.nan, scores - 2),
+        np.unique(user, False, True)[1],
+    )
+    for task, answers, expected in (
+        ("next", ranks, ranking_metrics("next", ranks, np.arange(200))),
+        ("topk", ranks, ranking_metrics("topk", ranks, query)),
+        ("ctr", scores, ctr_metrics(scores, query, 1)),
+    ):
+        tallies = tally_answers(task, answers, user, 33, 1)
+        assert {name: tally.value for name, tally in tallies.items()} == pytest.approx(expected)
+
+
+def test_the_interval_of_auc_is_that_of_recomputing_it_on_resampled_users():
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(150), rng.integers(1, 12, 150))
+    scores = rng.normal([1, 0, 0, 0], 1, (len(user), 4)) + rng.normal(0, 1, (150, 4))[user]
+    rows = [np.flatnonzero(user == each) for each in range(150)]
+    samples = (np.concatenate([rows[each] for each in rng.integers(150, size=150)]) for _ in range(2000))
+    expected = np.quantile([auc(*scores[sample, :2].T) for sample in samples], [0.025, 0.975])
+    assert intervals([tally_answers("ctr", scores, user, 150, 0)["auc"]])[0] == pytest.approx(expected, abs=0.005)
