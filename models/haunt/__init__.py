@@ -1,0 +1,1 @@
+"""Haunt. `model.py` describes it."""

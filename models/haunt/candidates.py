@@ -1,0 +1,132 @@
+"""The places that the network weighs for each query, with their evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.kit import Checkins, Queries
+from bench.kit.ragged import Ragged
+
+from .habits import HABIT_COLUMNS, SITUATION_COLUMNS, find_haunts
+from .index import Lists, index_of, moments_of
+from .peers import PEER_COLUMNS, ask_peers
+from .places import PLACE_COLUMNS, describe_places, leads_from_last
+from .settings import HauntSettings
+
+HAUNT_COLUMNS = (*HABIT_COLUMNS, *PLACE_COLUMNS)
+ELSEWHERE_COLUMNS = (*PEER_COLUMNS, "frequency", *PLACE_COLUMNS)
+__all__ = ["ELSEWHERE_COLUMNS", "HAUNT_COLUMNS", "SITUATION_COLUMNS", "Candidates", "Scout"]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    pois: Ragged
+    evidence: Tensor
+    """(candidates, columns), in half precision."""
+    weight: np.ndarray
+    """How many POIs each stands for in a sampled softmax."""
+
+    def take(self, queries: np.ndarray) -> "Candidates":
+        kept = Ragged(self.pois.offsets, _Positions()).take(queries)  # type: ignore[arg-type]
+        evidence = self.evidence.index_select(0, torch.from_numpy(kept.values))
+        return Candidates(Ragged(kept.offsets, self.pois.values[kept.values]), evidence, self.weight[kept.values])
+
+    @classmethod
+    def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        lengths, pois, weight = map(
+            np.concatenate, zip(*((part.pois.lengths, part.pois.values, part.weight) for part in parts), strict=True)
+        )
+        return cls(Ragged.from_lengths(lengths, pois), torch.cat([part.evidence for part in parts]), weight)
+
+
+class _Positions:
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
+        return positions
+
+
+class Scout:
+    def __init__(self, train: Checkins, settings: HauntSettings, task: str) -> None:
+        self._settings, self._returns = settings, task == "next"
+        visits = index_of(train).visits
+        self.listed_at = visits.values[visits.offsets[:-1] + train.popularity.min() - 1]
+        """The row that put each POI in the catalogue. To offer it earlier would tell of its later check-ins."""
+        self._appeal = (train.visitors if settings.popularity else np.ones(train.n_pois)).astype(np.float32)
+
+    def haunts(self, queries: Queries) -> tuple[Candidates, Tensor]:
+        """The user's own places, most used first, unless new ones are asked for; and each query's situation."""
+        index, history, moments = index_of(queries.log), self._history(queries), moments_of(queries)
+        limit = self._settings.haunts * self._returns
+        counts, pois, habits, situation = find_haunts(index.rows, history, moments, self.listed_at, limit)
+        asked = Ragged.from_lengths(counts, pois)
+        evidence = np.hstack([habits, describe_places(index, history, moments, Lists.of(asked))])
+        return Candidates(asked, _half(evidence), np.ones(len(pois), np.float32)), torch.from_numpy(situation)
+
+    def elsewhere(
+        self, queries: Queries, haunts: Ragged, count: int, drawn: tuple[Ragged, np.random.Generator] | None = None
+    ) -> tuple[Candidates, np.ndarray]:
+        """A shortlist of other places, and the (queries, POIs) rough chances by which it was chosen.
+
+        `drawn` holds targets, which are put first, and a generator: the list is then a priority sample.
+        """
+        settings, index, history, moments = (
+            self._settings,
+            index_of(queries.log),
+            self._history(queries),
+            moments_of(queries),
+        )
+        votes, leads = ask_peers(index, moments, settings.peers), leads_from_last(index, moments, self._appeal)
+        own = Ragged(*history)
+        visits = queries.sum_by_poi(own)
+        is_open = self.listed_at < queries.cutoff[:, None]
+        is_open[haunts.owner, haunts.values] = False
+        if not self._returns:
+            is_open &= visits == 0
+        chances = np.zeros(is_open.shape, np.float32)
+        for share, lead in (
+            (0.1, self._appeal),
+            (settings.distance * (1 if self._returns else 0.3), leads[:, 0]),
+            (settings.crowd_steps * (0.4 if self._returns else 0.1), leads[:, 1]),
+            (settings.similar_users * 0.8, votes[:, 0]),
+            (settings.similar_users * 0.2, votes[:, 2]),
+            (settings.friends * 0.1, votes[:, 4]),
+        ):
+            masked = lead * is_open
+            chances += masked * (share / (masked.sum(axis=1, keepdims=True) + np.float32(1e-20)))
+        chances /= chances.sum(axis=1, keepdims=True) + np.float32(1e-20)
+        asked, weight = _shortlist(chances, count, drawn)
+        owner = asked.owner
+        others = np.column_stack([np.log1p(100 * votes[owner, :, asked.values]), np.log1p(visits[owner, asked.values])])
+        evidence = np.hstack([others, describe_places(index, history, moments, Lists.of(asked))], dtype=np.float32)
+        return Candidates(asked, _half(evidence), weight), chances
+
+    def _history(self, queries: Queries) -> Lists:
+        return Lists.of(queries.history(self._settings.history))
+
+
+def _shortlist(
+    chances: np.ndarray, count: int, drawn: tuple[Ragged, np.random.Generator] | None
+) -> tuple[Ragged, np.ndarray]:
+    """Priority sampling (Duffield, Lund and Thorup, 2007) keeps likely POIs for sure, and any sum unbiased."""
+    priority, count = chances, min(count, chances.shape[1] - 1)
+    if drawn:
+        targets, rng = drawn
+        priority = chances / (1 - rng.random(chances.shape, np.float32))
+        priority[targets.owner, targets.values] = 0
+    order = np.argpartition(-priority, count, axis=1)[:, : count + 1]
+    best = np.take_along_axis(priority, order, axis=1)
+    owner, place = np.nonzero(best[:, :count] > 0)
+    pois, weight = order[owner, place], np.ones(len(owner), np.float32)
+    if drawn:
+        weight = np.concatenate(
+            [np.ones(len(targets.values), np.float32), np.maximum(best[owner, count] / chances[owner, pois], 1)]
+        )
+        owner, pois = np.concatenate([targets.owner, owner]), np.concatenate([targets.values, pois])
+    groups = Ragged.from_groups(owner, len(chances))
+    return Ragged(groups.offsets, pois[groups.values]), weight[groups.values]
+
+
+def _half(evidence: np.ndarray) -> Tensor:
+    return torch.from_numpy(evidence).half()

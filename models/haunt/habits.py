@@ -1,0 +1,136 @@
+"""Evidence from the user's own visits to a place: how often, how lately, after what, and at which times.
+
+Each past check-in casts a set of votes for its place. A vote is large when the moment before that check-in was like
+the present one. A place's evidence is its share of each kind of vote.
+"""
+
+import numba
+import numpy as np
+
+from .index import Lists, Moments, Rows
+
+_VOTES = ("frequency",) * 4 + ("recency",) * 5 + ("steps",) * 13 + ("rhythm",) * 12
+HABIT_COLUMNS = (*_VOTES, "frequency", "frequency", *("recency",) * 6)
+SITUATION_COLUMNS = (*_VOTES, *("",) * 7)
+_N_VOTES, _N_HABITS, _N_SITUATION = len(_VOTES), len(HABIT_COLUMNS), len(SITUATION_COLUMNS)
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def find_haunts(
+    rows: Rows, history: Lists, moments: Moments, listed_at: np.ndarray, limit: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each query's number of haunts, their POIs, their evidence, and each query's situation."""
+    depths = np.diff(history.offsets)
+    most, room = depths.max(), np.minimum(depths, limit).sum()
+    counts, pois, evidence = (
+        np.zeros(len(depths), np.int64),
+        np.empty(room, np.int64),
+        np.empty((room, _N_HABITS), "f4"),
+    )
+    situation, filled = np.zeros((len(depths), _N_SITUATION), np.float32), 0
+    slot_of, place = np.full(len(listed_at) + 1, -1), np.empty(most, np.int64)
+    sums, votes = np.empty((most, _N_VOTES), np.float32), np.empty((most, _N_VOTES), np.float32)
+    seen = np.empty((most, 3), np.int64)  # How many check-ins ago: the last visit, the one before, and the first.
+    for query in np.flatnonzero(depths):
+        past, now = history.values[history.offsets[query] : history.offsets[query + 1]][::-1], moments.day[query]
+        _vote(rows, past, len(listed_at), now, moments.clock[query], moments.gap[query], votes)
+        total, slots = np.zeros(_N_VOTES, np.float32), 0
+        for back, row in enumerate(past):
+            poi = rows.poi[row]
+            if slot_of[poi] < 0:
+                slot_of[poi], place[slots], sums[slots], seen[slots] = slots, poi, 0, back
+                slots += 1
+            slot = slot_of[poi]
+            seen[slot, 1], seen[slot, 2] = back if sums[slot, 0] == 1 else seen[slot, 1], back
+            for kind in range(_N_VOTES):
+                sums[slot, kind] += votes[back, kind]
+                total[kind] += votes[back, kind]
+        slot_of[place[:slots]] = -1
+        for slot in np.argsort(-(sums[:slots, 1] + sums[:slots, 7]), kind="mergesort"):
+            poi = place[slot]
+            if counts[query] == limit or poi == len(listed_at) or listed_at[poi] >= moments.cutoff[query]:
+                continue
+            own = evidence[filled]
+            for kind in range(_N_VOTES):
+                own[kind] = np.sqrt(sums[slot, kind] / (total[kind] + np.float32(0.5))) * 3
+            own[_N_VOTES], own[_N_VOTES + 1] = np.log(sums[slot, 0]) / 2, np.log(sums[slot, 1] + 0.01) / 2
+            for which in range(3):
+                own[_N_VOTES + 2 + which] = np.log(now - rows.day[past[seen[slot, which]]] + 0.01) / 3
+            own[-3], own[-2], own[-1] = np.log1p(seen[slot, 0]) / 2, seen[slot, 0] == 0, seen[slot, 0] == 1
+            pois[filled] = poi
+            counts[query] += 1
+            filled += 1
+        new, about = rows.is_new[past], situation[query]
+        about[:_N_VOTES] = np.log1p(total) / 3
+        about[_N_VOTES : _N_VOTES + 4] = (new.mean(), new[:20].mean(), new[:4].mean(), 1.0 * new[0])
+        about[-3:] = (rows.gap[past[0]] / 3, moments.gap[query] / 3, rows.gap[past[:20]].mean() / 3)
+    return counts, pois[:filled], evidence[:filled], situation
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _vote(rows: Rows, past: np.ndarray, n_pois: int, now: float, clock: float, gap: float, votes: np.ndarray) -> None:
+    """`past` holds the user's rows, latest first."""
+    last, count = past[0], len(past)
+    # How each check-in resembles the last one. The spare entries stand for what came before the first.
+    same, kin, near, on_time = np.zeros((4, count + 3))
+    for back, row in enumerate(past):
+        squared_km = 0.0
+        for axis in range(3):
+            squared_km += (rows.point[row, axis] - rows.point[last, axis]) ** 2
+        kin[back], near[back] = rows.category[row] == rows.category[last], 1 / (1 + squared_km / 0.1)
+        same[back] = rows.poi[row] == rows.poi[last] and (rows.poi[row] < n_pois or squared_km < 1e-4)
+        on_time[back] = _bell(_hours_apart(rows.clock[row], rows.clock[last]), 1.5)
+    in_trip, by_8, by_32 = 1.0, 1.0, 1.0
+    for back, row in enumerate(past):
+        age, before, hours = now - rows.day[row], back + 1, _hours_apart(rows.clock[row], clock)
+        fresh, fading = 2 ** (-age / 14), 1 / (1 + age / 20)
+        continues, like_gap = rows.gap[row] < 0, _bell(rows.gap[row] - gap, 1.0)
+        same_weekday = int(rows.clock[row]) % 7 == int(clock) % 7
+        same_kind_of_day = (rows.clock[row] % 7 >= 5) == (clock % 7 >= 5)
+        second_order = count > 1 and before + 1 < count and rows.poi[past[before + 1]] == rows.poi[past[1]]
+        step, at_hour = fading * (1.0 if continues else 0.3), fading * _bell(hours, 1.2)
+        frequency = (1.0, 2 ** (-age / 60), fresh, fading * continues)
+        recency = (2 ** (-age / 3), 1.0 * (int(rows.clock[row] - 0.17) == int(clock - 0.17)), by_8, by_32, in_trip)
+        steps = (
+            same[before],
+            same[before] * step,
+            same[before] * by_32,
+            same[before] * step * second_order,
+            same[before] * step * on_time[before],
+            same[before] * fading * like_gap,
+            same[before] * at_hour,
+            kin[before] * step,
+            near[before] * step,
+            near[before] * step * on_time[before] * same_kind_of_day,
+            near[before] * fading * like_gap,
+            (same[before + 1] + same[before + 2] / 2) * step,
+            same[back - 1] * fading if back else 0.0,
+        )
+        rhythm = (
+            fading * _bell(hours, 0.3),
+            at_hour,
+            fading * _bell(hours - 2.5, 1.5),
+            fading * _bell(hours - 6, 2.5),
+            fading * _bell(abs(hours) - 12, 3.0),
+            fading * _bell(hours + 4, 2.5),
+            at_hour * same_kind_of_day,
+            _bell(hours, 2.0) * same_weekday * np.sqrt(fading),
+            np.sqrt(fading) * same_weekday,
+            np.sqrt(fading) * (int(rows.clock[row]) % 7 == int(clock + 1) % 7),
+            step * on_time[before] * same_kind_of_day,
+            fading * like_gap,
+        )
+        for kind, vote in enumerate(frequency + recency + steps + rhythm):
+            votes[back, kind] = vote
+        in_trip, by_8, by_32 = in_trip * continues, by_8 * 0.917, by_32 * 0.9786
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _hours_apart(clock: float, other: float) -> float:
+    """From −12 to 12."""
+    return 24 * (clock - other - np.floor(clock - other + 0.5))
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _bell(offset: float, width: float) -> float:
+    return 1 / (1 + (offset / width) ** 2 / 2) ** 2

@@ -1,0 +1,142 @@
+"""A log, arranged for looking up what had happened before any cut-off. No value of a row depends on a later one."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from bench.kit import Checkins, Queries
+from bench.kit.checkins import DAY_SECONDS, previous_rows
+from bench.kit.geo import EARTH_RADIUS_KM, unit_vectors
+from bench.kit.graphs import undirected
+from bench.kit.memo import once_per_log
+from bench.kit.ragged import Ragged
+
+CROWD_HALF_LIVES = np.array([np.inf, 10, np.inf, 2, 20, 200])
+"""In days: of all check-ins at a place, twice, then of first visits to it."""
+_TYPICAL_GAP_DAYS = 1 / 48
+
+
+class Lists(NamedTuple):
+    """A `Ragged` that compiled code can read."""
+
+    offsets: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, ragged: Ragged) -> "Lists":
+        return cls(np.array(ragged.offsets, np.int64), np.array(ragged.values, np.int64))
+
+    @classmethod
+    def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> "Lists":
+        groups = Ragged.from_groups(group, n_groups)
+        return cls.of(Ragged(groups.offsets, values[groups.values]))
+
+
+class Rows(NamedTuple):
+    user: np.ndarray
+    poi: np.ndarray
+    category: np.ndarray
+    previous: np.ndarray
+    following: np.ndarray
+    """The user's next row, or the log's length. Compare it with the cut-off before use."""
+    day: np.ndarray
+    clock: np.ndarray
+    """Local days since a Monday midnight."""
+    gap: np.ndarray
+    """The logarithm of the days since the user's previous row."""
+    point: np.ndarray
+    is_new: np.ndarray
+    """Whether it is a first visit, or outside the catalogue."""
+
+
+class Moments(NamedTuple):
+    """What each query knows of the present."""
+
+    user: np.ndarray
+    last: np.ndarray
+    cutoff: np.ndarray
+    day: np.ndarray
+    clock: np.ndarray
+    gap: np.ndarray
+    """As in `Rows`: the target's if they are told, else the last check-in's clock and a typical gap."""
+
+
+class Index(NamedTuple):
+    rows: Rows
+    point: np.ndarray
+    """(3, POIs), in km."""
+    category: np.ndarray
+    tags: Lists
+    visits: Lists
+    """Each POI's rows."""
+    running: np.ndarray
+    """For each row, its POI's decayed counts up to it; then the sums of two daily harmonics, and of weekends."""
+    visitors: Lists
+    """Each POI's first visits."""
+    finds: Lists
+    """Each user's first visits."""
+    friends: Lists
+
+
+@once_per_log
+def index_of(log: Checkins) -> Index:
+    catalogue, n_pois, n_users = log.catalogue, log.n_pois, max(log.n_users, int(log.user.max()) + 1)
+    listed, day, clock = log.poi < n_pois, log.time / DAY_SECONDS, _clock(log.local_time)
+    is_new = ~listed | (previous_rows(log.user * (n_pois + 1) + log.poi) < 0)
+    following = np.full(len(log) + 1, len(log))
+    following[log.previous] = np.arange(len(log))
+    gap = _gap(np.where(log.previous < 0, 100, day - day[log.previous]))
+    numbers = (np.array(column, np.int64) for column in (log.user, log.poi, log.category, log.previous, following[:-1]))
+    rows = Rows(*numbers, day, clock, gap, _points(log.lat, log.lon), is_new)  # type: ignore[call-arg]
+    known, firsts = np.flatnonzero(listed), np.flatnonzero(listed & is_new)
+    friends = undirected(log.friends[:, 0], log.friends[:, 1], n_users)
+    return Index(
+        rows=rows,
+        point=np.ascontiguousarray(_points(catalogue.lat, catalogue.lon).T),
+        category=np.array(catalogue.category, np.int64),
+        tags=Lists.of(catalogue.category_tags),
+        visits=Lists.grouped(known, log.poi[known], n_pois),
+        running=_running_sums(previous_rows(log.poi), day, clock, is_new),
+        visitors=Lists.grouped(firsts, log.poi[firsts], n_pois),
+        finds=Lists.grouped(firsts, log.user[firsts], n_users),
+        friends=Lists.of(Ragged(friends.indptr, friends.indices)),
+    )
+
+
+def moments_of(queries: Queries) -> Moments:
+    log, told = queries.log, queries.target_time is not None
+    latest = np.where(queries.last < 0, queries.cutoff - 1, queries.last)
+    time = log.time[queries.cutoff - 1] if queries.target_time is None else queries.target_time
+    local = log.local_time[latest] if queries.target_local_time is None else queries.target_local_time
+    gap = (time - log.time[latest]) / DAY_SECONDS if told else np.full(len(queries), _TYPICAL_GAP_DAYS)
+    numbers = (np.array(column, np.int64) for column in (queries.user, queries.last, queries.cutoff))
+    return Moments(*numbers, time / DAY_SECONDS, _clock(local), _gap(gap))  # type: ignore[call-arg]
+
+
+def _clock(local_time: np.ndarray) -> np.ndarray:
+    return local_time / DAY_SECONDS + 3
+
+
+def _gap(days: np.ndarray) -> np.ndarray:
+    return np.log(days + 1 / 1440)
+
+
+def _points(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """In km. What has no position lies at the Earth's centre, equally far from all that has."""
+    return np.nan_to_num(EARTH_RADIUS_KM * unit_vectors(lat, lon)).astype(np.float32)
+
+
+@numba.njit(cache=True)
+def _running_sums(earlier: np.ndarray, day: np.ndarray, clock: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    counts = len(CROWD_HALF_LIVES)
+    sums = np.zeros((len(day), counts + 5), np.float32)
+    for row in range(len(day)):
+        own, before, angle = sums[row], earlier[row], 2 * np.pi * (clock[row] % 1)
+        own[:2], own[2:counts] = 1, is_new[row]
+        own[counts:] = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle), 1.0 * (clock[row] % 7 >= 5))
+        if before >= 0:
+            for column in range(sums.shape[1]):
+                decay = 2 ** ((day[before] - day[row]) / CROWD_HALF_LIVES[column]) if column < counts else 1
+                own[column] += decay * sums[before, column]
+    return sums

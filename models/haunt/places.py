@@ -1,0 +1,174 @@
+"""Evidence that any place has: where it lies, what kind it is, and how everyone has used it up to the cut-off."""
+
+import numba
+import numpy as np
+
+from .index import CROWD_HALF_LIVES, Index, Lists, Moments
+
+_AREA_KM = np.array([0.15, 0.7, 3, 30], np.float32)
+_ANCHORS = 96
+_RECENT_VISITS = 256
+PLACE_COLUMNS = (
+    *("distance",) * 3,
+    *("area",) * (len(_AREA_KM) + 3),
+    *("category",) * 5,
+    *("popularity",) * (len(CROWD_HALF_LIVES) + 2),
+    *("rhythm",) * 5,
+    *("crowd_steps",) * 3,
+)
+_AREA, _CATEGORY, _POPULARITY, _RHYTHM, _STEPS = map(PLACE_COLUMNS.index, list(dict.fromkeys(PLACE_COLUMNS))[1:])
+
+
+def describe_places(index: Index, history: Lists, moments: Moments, asked: Lists) -> np.ndarray:
+    """(all asked POIs, PLACE_COLUMNS)."""
+    evidence = np.zeros((len(asked.values), len(PLACE_COLUMNS)), np.float32)
+    _locate(index, history, moments, asked, evidence)
+    _match_tastes(index, history, moments, asked, evidence)
+    _count_crowd(index, moments, asked, evidence)
+    _follow_crowd(index, moments, asked, evidence)
+    return evidence
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+    """Distances from the latest check-ins, and the density of the places that the user has found."""
+    rows, one = index.rows, np.float32(1)
+    for query in np.flatnonzero(np.diff(history.offsets)):
+        past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
+        span = slice(asked.offsets[query], asked.offsets[query + 1])
+        pois = asked.values[span]
+        x, y, z, sums = (
+            index.point[0][pois],
+            index.point[1][pois],
+            index.point[2][pois],
+            evidence[span, :_CATEGORY].T.copy(),
+        )
+        for back, row in enumerate(past[:3]):
+            at = rows.point[row]
+            sums[back] = np.log((x - at[0]) ** 2 + (y - at[1]) ** 2 + (z - at[2]) ** 2 + np.float32(1e-3)) / 4
+        anchors = past[rows.is_new[past]][:_ANCHORS]
+        fading = (1 / (1 + (moments.day[query] - rows.day[anchors]) / 3)).astype(np.float32)
+        squared = np.empty(len(pois), np.float32)
+        for row, weight in zip(anchors, fading / fading.sum()):  # noqa: B905
+            at_x, at_y, at_z = rows.point[row]
+            for poi in range(len(pois)):
+                squared[poi] = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
+            for column in range(_AREA, _CATEGORY - 1):
+                plain = column - _AREA < len(_AREA_KM)
+                scale = _AREA_KM[column - _AREA if plain else 2 * (column - _AREA - len(_AREA_KM))] ** 2
+                share, density = one / np.float32(len(anchors)) if plain else weight, sums[column]
+                for poi in range(len(pois)):
+                    density[poi] += share * scale / (scale + squared[poi])
+        usual = past[:: len(past) // 32 + 1]
+        for row in usual:
+            at_x, at_y, at_z = rows.point[row]
+            density = sums[-1]
+            for poi in range(len(pois)):
+                squared_km = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
+                density[poi] += one / np.float32(len(usual)) / (one + 4 * one * squared_km)
+        sums[_AREA:] = np.log(sums[_AREA:] + np.float32(1e-4)) / 2 + 2
+        evidence[span, :_CATEGORY] = sums.T
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+    """The share of the user's check-ins that have a place's category names, under five weightings."""
+    rows, (starts, tags) = index.rows, index.tags
+    shares = np.zeros((tags.max() + 1 if len(tags) else 0, 5))
+    for query in np.flatnonzero(np.diff(history.offsets)):
+        last, total, shares[:] = moments.last[query], np.ones(5), 0
+        for row in history.values[history.offsets[query] : history.offsets[query + 1]]:
+            age, apart = moments.day[query] - rows.day[row], rows.clock[row] - moments.clock[query]
+            follows = rows.previous[row] >= 0 and rows.category[rows.previous[row]] == rows.category[last]
+            at_hour = 1 / (1 + (12 * (apart - np.floor(apart + 0.5))) ** 4)
+            weights = (1 / (1 + age / 30), 1.0 * rows.is_new[row], 1.0 * follows, at_hour, 1 / (1 + age * 4) ** 2)
+            for kind, weight in enumerate(weights):
+                total[kind] += weight
+                for at in range(starts[rows.category[row]], starts[rows.category[row] + 1]):
+                    shares[tags[at], kind] += weight
+        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
+            category = index.category[asked.values[pair]]
+            for kind in range(5):
+                for at in range(starts[category], starts[category + 1]):
+                    share = np.sqrt(shares[tags[at], kind] / total[kind])
+                    evidence[pair, _CATEGORY + kind] += 3 * share / (starts[category + 1] - starts[category])
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+    """Decayed counts, the ages of the first and last check-in, and when in the day and week people come."""
+    (starts, visits), day, running, counts = index.visits, index.rows.day, index.running, len(CROWD_HALF_LIVES)
+    for query in range(len(moments.user)):
+        angle, weekend = 2 * np.pi * (moments.clock[query] % 1), moments.clock[query] % 7 >= 5
+        turns = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))
+        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
+            first, stop = starts[asked.values[pair]], starts[asked.values[pair] + 1]
+            visible = np.searchsorted(visits[first:stop], moments.cutoff[query])
+            if not visible:
+                continue
+            row = visits[first + visible - 1]
+            age = moments.day[query] - day[row]
+            for kind in range(counts):
+                decay = np.float32(1) if kind in (0, 2) else np.exp2(np.float32(-age / CROWD_HALF_LIVES[kind]))
+                evidence[pair, _POPULARITY + kind] = np.log(running[row, kind] * decay + np.float32(0.1)) / 2
+            evidence[pair, _RHYTHM - 2] = np.log(np.float32(age + 0.01)) / 3
+            evidence[pair, _RHYTHM - 1] = np.log(np.float32(moments.day[query] - day[visits[first]] + 1)) / 2 - 2
+            for at in (0, 2):
+                cos, sin = running[row, counts + at] / (visible + 2), running[row, counts + at + 1] / (visible + 2)
+                evidence[pair, _RHYTHM + at] = 2 * (cos * turns[at] + sin * turns[at + 1])
+                evidence[pair, _RHYTHM + at + 1] = 2 * (sin * turns[at] - cos * turns[at + 1])
+            evidence[pair, _RHYTHM + 4] = (running[row, -1] - visible * 2 / 7) / (visible + 2) * (4 if weekend else -2)
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _follow_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+    steps = np.zeros((3, len(index.category) + 1), np.float32)
+    for query in range(len(moments.user)):
+        steps[:] = 0
+        crowd_steps(index, moments.user[query], moments.last[query], moments.cutoff[query], steps)
+        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
+            for kind in range(3):
+                evidence[pair, _STEPS + kind] = np.log1p(100 * steps[kind, asked.values[pair]]) / 2
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def crowd_steps(index: Index, user: int, last: int, cutoff: int, steps: np.ndarray) -> None:
+    """Add where others went from the last place: next; a few steps before or after; the same for earlier places."""
+    rows, (starts, visits) = index.rows, index.visits
+    for back in range(4):
+        if last < 0:
+            return
+        poi, last = rows.poi[last], rows.previous[last]
+        if poi == len(index.category):
+            continue
+        there = visits[starts[poi] : starts[poi + 1]]
+        there = there[: np.searchsorted(there, cutoff)][-(_RECENT_VISITS // (4 if back else 1)) :]
+        share, around = 1 / ((len(there) + 5) * max(back, 1)), 2 if back else 1
+        for row in there:
+            if rows.user[row] == user:
+                continue
+            after, before = rows.following[row], rows.previous[row]
+            if not back and after < cutoff:
+                steps[0, rows.poi[after]] += share * (1 if rows.gap[after] < -1 else 0.2)
+            for _ in range(3):
+                if after < cutoff:
+                    steps[around, rows.poi[after]] += share / (1 + np.sqrt(rows.day[after] - rows.day[row]))
+                    after = rows.following[after]
+                if before >= 0:
+                    steps[around, rows.poi[before]] += share / (1 + np.sqrt(rows.day[row] - rows.day[before])) / 2
+                    before = rows.previous[before]
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def leads_from_last(index: Index, moments: Moments, appeal: np.ndarray) -> np.ndarray:
+    """(queries, 2, POIs): each POI's `appeal`, decayed by distance; and the crowd's steps to it."""
+    leads = np.zeros((len(moments.user), 2, len(appeal)), np.float32)
+    steps, (x, y, z) = np.zeros((3, len(appeal) + 1), np.float32), (index.point[0], index.point[1], index.point[2])
+    for query in np.flatnonzero(moments.last >= 0):
+        (at_x, at_y, at_z), near, followed = index.rows.point[moments.last[query]], leads[query, 0], leads[query, 1]
+        steps[:] = 0
+        crowd_steps(index, moments.user[query], moments.last[query], moments.cutoff[query], steps)
+        for poi in range(len(appeal)):
+            km = np.sqrt((x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2 + np.float32(0.02))
+            near[poi], followed[poi] = appeal[poi] / (km * np.sqrt(km)), steps[0, poi] + steps[1, poi] + steps[2, poi]
+    return leads

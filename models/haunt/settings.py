@@ -1,0 +1,65 @@
+"""Haunt's settings and search space."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from bench.kit import Trial
+from bench.kit.training import DropRate, Schedule, Share, TrainingSettings
+
+
+class HauntSettings(TrainingSettings):
+    width: Annotated[int, Field(ge=2)] = 64
+    members: PositiveInt = 1
+    """Networks that learn from the same evidence, and whose log chances are averaged."""
+    dropout: DropRate = 0.1
+    weight_decay: NonNegativeFloat = 0.05
+    learning_rate: PositiveFloat = 5e-3
+    batch_size: PositiveInt = 256
+    epochs: PositiveInt = 4
+    schedule: Schedule = "linear"
+    warmup: Share = 0.03
+
+    history: PositiveInt = 1000
+    """The user's latest check-ins that are read."""
+    haunts: PositiveInt = 64
+    """The user's most used places. Their others compete as places elsewhere."""
+    peers: PositiveInt = 50
+    shortlist: PositiveInt = 128
+    """Places elsewhere that the network scores in `next`; sixteen times as many in `topk`."""
+    negatives: PositiveInt = 48
+    """Places elsewhere that are drawn for a training sample in `next`; three times as many in `topk`."""
+    windows: PositiveInt = 16
+    """Cut-offs in the training period at which `topk` is rehearsed."""
+    max_samples: Annotated[int, Field(ge=10)] = 150_000
+    """The latest training samples that are used in `next`; a tenth as many in `topk`."""
+
+    # Each turns a group of evidence off.
+    frequency: bool = True
+    recency: bool = True
+    steps: bool = True
+    rhythm: bool = True
+    distance: bool = True
+    area: bool = True
+    category: bool = True
+    popularity: bool = True
+    crowd_steps: bool = True
+    similar_users: bool = True
+    friends: bool = True
+    """Friend lists are undated, so they may hold friendships made in the test period."""
+
+    def mask(self, columns: Sequence[str]) -> torch.Tensor:
+        """For each column, 1 unless its group is turned off."""
+        return torch.tensor([float(not group or getattr(self, group)) for group in columns])
+
+    @classmethod
+    def suggest(cls, trial: Trial) -> dict[str, Any]:
+        return {
+            "width": trial.suggest_categorical("width", [32, 64, 96]),
+            "epochs": trial.suggest_int("epochs", 2, 8),
+            "learning_rate": trial.suggest_float("learning_rate", 1e-3, 2e-2, log=True),
+            "weight_decay": trial.suggest_float("weight_decay", 1e-3, 1, log=True),
+            "dropout": trial.suggest_float("dropout", 0, 0.5),
+        }
