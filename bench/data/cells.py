@@ -1,103 +1,129 @@
 """Text cells of a table, turned into typed columns. A bad cell is reported with its line."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
+from bench.data.reading import Fault, Reading
 from bench.errors import InputError
 
+MAX_ROWS = 50_000_000
+MAX_FIELD_BYTES = 10_000
+LINES_SHOWN = 8
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
-@dataclass(frozen=True)
+
+@dataclass
 class Cells:
-    """Trimmed text, missing where blank, indexed by line number."""
+    """Trimmed text by role, missing where blank, indexed by line number."""
 
-    path: Path
+    table: str
     frame: pd.DataFrame
+    names: Mapping[str, str]
+    """Each role's column."""
+    faults: list[Fault] = field(default_factory=list)
 
-    def __contains__(self, column: str) -> bool:
-        return column in self.frame
+    def __post_init__(self) -> None:
+        self._sound = np.ones(len(self.frame), bool)
+        self._rows = len(self.frame) + sum(fault.count for fault in self.faults)
 
-    def refuse(self, bad: pd.Series, column: str, problem: str) -> None:
-        """Raise for the first row where `bad` holds."""
-        if not bad.any():
-            return
-        line, count = bad.idxmax(), int(bad.sum())
-        value = self.frame.at[line, column]
-        shown = "" if pd.isna(value) else f" '{value[:60]}'"
-        others = f" ({count:,} rows are like it)" if count > 1 else ""
-        raise InputError(f"{self.path}, line {line}: {column}{shown} {problem}{others}.")
+    @classmethod
+    def gather(
+        cls, table: str, names: Mapping[str, str], blocks: Iterable[Sequence[pa.Array]], first_line: int
+    ) -> "Cells":
+        """From blocks of text columns, which stand in the order of `names`. Rows are numbered as they come."""
+        chunks, rows = [], 0
+        for block in blocks:
+            if (rows := rows + len(block[0])) > MAX_ROWS:
+                raise InputError(f"{table} has over {MAX_ROWS:,} rows, which is the limit. Export a shorter period.")
+            chunks.append([_trimmed(column) for column in block])
+            for name, column in zip(names.values(), chunks[-1], strict=True):
+                if (at := pc.index(pc.greater(pc.binary_length(column), MAX_FIELD_BYTES), True).as_py()) >= 0:
+                    raise InputError(
+                        f"{table}, near line {first_line + rows - len(column) + at}: a value of '{name}' has over "
+                        f"{MAX_FIELD_BYTES:,} bytes, which is the limit. Is a quote left open?"
+                    )
+        columns = (pa.chunked_array([chunk[at] for chunk in chunks], pa.large_string()) for at in range(len(names)))
+        frame = pd.DataFrame(dict(zip(names, map(pd.arrays.ArrowStringArray, columns), strict=True)))
+        return cls(table, frame.set_axis(pd.RangeIndex(first_line, first_line + rows)), names)
 
-    def text(self, column: str) -> pd.Series:
+    def tidied(self, faults: Sequence[Fault] = ()) -> "Cells":
+        """Without empty rows and repeats of the header, and with the faults that were found in splitting it."""
+        idle = np.ones(len(self.frame), bool)
+        for role, name in self.names.items():
+            idle &= (self.frame[role] == name.strip()).fillna(True).to_numpy(bool)
+        return Cells(self.table, self.frame[~idle] if idle.any() else self.frame, self.names, list(faults))
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.frame
+
+    def reject(self, bad: "pd.Series | np.ndarray", role: str, problem: str) -> None:
+        """Mark the rows where `bad` holds as broken. A row is reported for its first fault only."""
+        rows = np.flatnonzero(np.asarray(bad) & self._sound)
+        if len(rows):
+            self._sound[rows] = False
+            value, lines = self.frame[role].iloc[rows[0]], self.frame.index[rows[:LINES_SHOWN]].tolist()
+            shown = "" if pd.isna(value) else f" {value[:60]!r}"
+            self.faults.append(Fault(self.table, lines, len(rows), f"{role}{shown} {problem}"))
+
+    def settle(self, reading: Reading) -> np.ndarray:
+        """Which rows are sound. A few broken ones are skipped, and many stop the run."""
+        broken = sum(fault.count for fault in self.faults)
+        if broken > max(self._rows // 100, min(10, self._rows // 10)):
+            worst = max(self.faults, key=lambda fault: fault.count)
+            raise InputError(f"{worst} With {broken:,} of {self._rows:,} rows broken, there are too many to skip.")
+        reading.skipped += self.faults
+        reading.columns[self.table] = dict(self.names)
+        return self._sound
+
+    def text(self, role: str) -> pd.Series:
         """A column that no row may leave blank."""
-        self.refuse(self.frame[column].isna(), column, "is empty")
-        return self.frame[column]
+        self.reject(self.frame[role].isna(), role, "is empty")
+        return self.frame[role]
 
-    def numbers(self, column: str) -> pd.Series:
-        """A column of numbers, with a decimal point or comma. Blank, "NaN", "n/a" and "null" are NaN."""
-        text = self.frame[column].str.replace(",", ".", regex=False)
-        text = text.mask(matches(text, r"(?i)nan|n/?a|null"))
-        self.refuse(~matches(text, r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?") & text.notna(), column, "is not a number")
+    def ids(self, role: str) -> pd.Series:
+        """Text, as a categorical whose categories are sorted."""
+        ids = categorical(self.text(role))
+        names = ids.cat.categories.to_series()
+        for pattern, problem in {
+            r"(?s).*[\r\n].*": "has a line break in it. Is a quote left open?",
+            r"\d[.,]\d+E\+\d\d": "is a long number that a spreadsheet has rounded. Export the column as text",
+        }.items():
+            self.reject(np.append(matches(names, pattern), False)[ids.cat.codes], role, problem)
+        return ids
+
+    def numbers(self, role: str) -> pd.Series:
+        """A column of numbers, with a decimal point or comma. Blank, "NaN", "n/a", "null" and a dash are NaN."""
+        text = self.frame[role].str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+        odd = ~matches(text, _NUMBER) & text.notna()
+        if odd.any():
+            self.reject(odd & ~matches(text, r"(?i)nan|#?n/?a|null|none|\\N|[-–—]"), role, "is not a number")
+            text = text.mask(odd)
         return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
 
     def coordinates(self) -> dict[str, pd.Series]:
         """`lat` and `lon` in degrees. A row with only one of them, or at (0, 0), has no position."""
         lat, lon = self.numbers("lat"), self.numbers("lon")
-        self.refuse(lat.abs() > 90, "lat", "is not between -90 and 90, so lat and lon may be swapped")
-        self.refuse(lon.abs() > 180, "lon", "is not between -180 and 180")
-        unplaced = lat.isna() | lon.isna() | ((lat == 0) & (lon == 0))
+        self.reject(lat.abs() > 90, "lat", "is not between -90 and 90, so lat and lon may be swapped")
+        self.reject(lon.abs() > 180, "lon", "is not between -180 and 180")
+        unplaced = ~(lat.abs() <= 90) | ~(lon.abs() <= 180) | ((lat == 0) & (lon == 0))
         return {"lat": lat.mask(unplaced), "lon": lon.mask(unplaced)}
 
 
 def matches(text: pd.Series, pattern: str) -> pd.Series:
     """Which cells are wholly of this pattern."""
-    return text.str.fullmatch(pattern, na=False).astype(bool)
+    found = pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$").fill_null(False)
+    return pd.Series(found.to_numpy(zero_copy_only=False), text.index)
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+def categorical(text: pd.Series) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(*pd.factorize(text, sort=True)), text.index)
 
 
-def parse_cells(path: Path, body: str, separator: str, columns: list[str], first_line: int = 1) -> Cells:
-    """Split `body`, which has no header, into `columns`. Empty rows are left out."""
-    blank_lines: list[int] = []
-    ragged: list[pyarrow.csv.InvalidRow] = []
-
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f" \t{separator}"):
-            ragged.append(row)
-            return "error"
-        blank_lines.append(row.number - 1)
-        return "skip"
-
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode() or b"\n"),
-            # Arrow numbers the rows only when it reads on one thread.
-            pyarrow.csv.ReadOptions(column_names=columns, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise InputError(f"{path} is not a table: {error}") from error
-        row = ragged[0]
-        raise InputError(
-            f"{path}, line {first_line + row.number - 1}: expected {len(columns)} fields but found "
-            f"{row.actual_columns}. Is the file cut short or damaged?"
-        ) from error
-    frame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
-    frame.index = first_line + np.delete(np.arange(len(frame) + len(blank_lines)), blank_lines)
-    frame = frame.apply(lambda column: column.str.strip())
-    return Cells(path, frame.mask(frame == "").dropna(how="all"))
+def _trimmed(column: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    return pc.if_else(pc.equal(text, ""), None, text)

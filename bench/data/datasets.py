@@ -1,20 +1,37 @@
 """From what the user gave as `--dataset` to a log, labelled with what it is."""
 
+import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from bench.cache import cache_dir
 from bench.data.builtin import OFFICIAL, SUMMARIES, Official
 from bench.data.demo import simulate_city
 from bench.data.download import download
-from bench.data.foursquare import FILE_PATTERN, read_foursquare
-from bench.data.log import Log
-from bench.data.tables import read_folder, read_table
+from bench.data.files import stem_of
+from bench.data.foursquare import read_foursquare
+from bench.data.hashing import digest
+from bench.data.log import Log, Tables, build_log
+from bench.data.reading import Reading
+from bench.data.snap import read_snap
+from bench.data.source import Source, Table
+from bench.data.tables import find_table, read_checkins, read_friends
+from bench.data.yelp import read_yelp
 from bench.errors import InputError, UnavailableDataError, unknown_name
 
-Origin = Literal["official", "not the official rows", "simulated", "own data"]
+Origin = Literal["official", "not the official rows", "public data", "simulated", "own data"]
+_LAYOUTS = {
+    "dataset_TSMC2014_*.txt*": read_foursquare,
+    "loc-*_totalCheckins.txt*": read_snap,
+    "yelp_academic_dataset_review.json*": read_yelp,
+}
+_ANTARCTIC = -62
 
 
 @dataclass(frozen=True)
@@ -23,29 +40,50 @@ class Dataset:
     origin: Origin
     log: Log
     path: Path | None = None
+    reading: Reading = field(default_factory=Reading)
 
 
-def load_dataset(name_or_path: str | Path, data_dir: str | Path | None = None) -> Dataset:
-    """Read a built-in dataset or a path. A built-in name wins over a path that is spelt the same."""
-    name = str(name_or_path).lower()
-    if name == "demo":
-        return Dataset("demo", "simulated", simulate_city())
-    data_dir = data_dir or os.environ.get("POIMARK_DATA")
+def load_dataset(source: "Source | Table", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
+    """Read a built-in dataset, a path or a DataFrame. A built-in name wins over a path that is spelt the same."""
+    source = source if isinstance(source, Source) else Source(source, data_dir)
+    dataset = _load(source, Reading())
+    if source.city:
+        dataset = replace(dataset, name=f"{dataset.name}-{'-'.join(source.city.lower().split())}")
+    if source.bbox:
+        dataset = _within(dataset, *source.bbox)
+    if (dataset.log.lat < _ANTARCTIC).mean() > 0.5:
+        dataset.reading.remarks.append("Most positions lie in Antarctica, so lat and lon may be swapped.")
+    if not quietly:
+        for remark in (*(f"Skipped {fault}" for fault in dataset.reading.skipped), *dataset.reading.remarks):
+            logging.getLogger("poimark").warning("%s", remark)
+    return dataset
+
+
+def _load(source: Source, reading: Reading) -> Dataset:
+    given = "nyc" if source.dataset is None else source.dataset
+    if isinstance(given, pd.DataFrame):
+        return Dataset("frame", "own data", _read(given, source, reading), None, reading)
+    name, data_dir = str(given).lower(), source.data_dir or os.environ.get("POIMARK_DATA")
     folder = Path(data_dir).expanduser() if data_dir else None
+    if name == "demo":
+        if source.conventions.keys() - {"bbox"} or source.pois is not None:
+            raise InputError("`demo` is not read from a file, so of the options for reading only --bbox applies.")
+        return Dataset("demo", "simulated", simulate_city())
     if name in OFFICIAL:
-        path = _locate(name, OFFICIAL[name], folder)
-        log = _read(path)
-        return Dataset(name, "official" if _is_official(log, OFFICIAL[name]) else "not the official rows", log, path)
-    path = _existing_path(Path(name_or_path).expanduser(), folder)
-    log = _read(path)
-    for name, source in OFFICIAL.items():
-        if source.identity == log.identity:
-            return Dataset(name, "official", log, path)
-    return Dataset(path.resolve().name if path.is_dir() else path.stem, "own data", log, path)
+        log = _read(path := _locate(name, OFFICIAL[name], folder), source, reading)
+        return Dataset(name, _origin(log, OFFICIAL[name]), log, path, reading)
+    log = _read(path := _existing_path(Path(given).expanduser(), folder), source, reading)
+    for name, official in OFFICIAL.items():
+        if official.rows == len(log) and official.identity == log.identity:
+            return Dataset(name, "official", log, path, reading)
+    return Dataset(path.resolve().name if path.is_dir() else stem_of(path), "own data", log, path, reading)
 
 
-def _is_official(log: Log, source: Official) -> bool:
-    return len(log) == source.rows and source.identity in (None, log.identity)
+def _origin(log: Log, official: Official) -> Origin:
+    if official.rows is None:
+        return "public data"
+    is_official = len(log) == official.rows and official.identity in (None, log.identity)
+    return "official" if is_official else "not the official rows"
 
 
 def _existing_path(path: Path, data_dir: Path | None) -> Path:
@@ -57,27 +95,62 @@ def _existing_path(path: Path, data_dir: Path | None) -> Path:
     raise InputError(f"{unknown_name('dataset', str(path), SUMMARIES)} Or give the path of a file or folder.")
 
 
-def _read(path: Path) -> Log:
-    if path.is_dir():
-        log = read_folder(path)
-    else:
-        log = read_foursquare(path) if path.match(FILE_PATTERN) else read_table(path)
-    if not len(log):
-        raise InputError(f"{path} has no check-ins.")
-    return log
+def _read(table: "Path | pd.DataFrame", source: Source, reading: Reading) -> Log:
+    rows, friends = _tables(table, source, reading)
+    pa.default_memory_pool().release_unused()
+    if not len(rows):
+        raise InputError(f"{table if isinstance(table, Path) else 'The DataFrame'} has no check-ins.")
+    return build_log(rows, friends)
 
 
-def _locate(name: str, source: Official, data_dir: Path | None) -> Path:
-    cached = cache_dir() / source.file_name
-    wanted = data_dir / source.file_name if data_dir else cached
-    for path in (wanted, cached):
+def _tables(table: "Path | pd.DataFrame", source: Source, reading: Reading) -> Tables:
+    friends = None
+    if isinstance(table, Path) and table.is_dir():
+        folder, friends = table, find_table(table, "friends")
+        public = [path for pattern in _LAYOUTS for path in folder.glob(pattern)]
+        table = find_table(folder, "checkins") or (public[0] if len(public) == 1 else None)
+        if table is None:
+            raise InputError(f"{folder} has no checkins.csv. It needs one, with the columns user, poi and time.")
+        source = replace(source, pois=find_table(folder, "pois")) if source.pois is None else source
+    layouts = (read for pattern, read in _LAYOUTS.items() if isinstance(table, Path) and table.match(pattern))
+    read = next(layouts, None)
+    if source.city and read is not read_yelp:
+        raise InputError("--city applies to Yelp's files only. Choose an area of other data with --bbox.")
+    if read:
+        return read(table, source, reading)
+    return read_checkins(table, source, reading), friends and read_friends(friends, source, reading)
+
+
+def _within(dataset: Dataset, south: float, west: float, north: float, east: float) -> Dataset:
+    """A box whose west lies east of its east crosses the date line."""
+    log = dataset.log
+    across = (west <= log.lon) & (log.lon <= east) if west <= east else (west <= log.lon) | (log.lon <= east)
+    inside = across & (south <= log.lat) & (log.lat <= north)
+    if not inside.any():
+        raise InputError(f"No check-in of '{dataset.name}' lies in --bbox, which takes SOUTH,WEST,NORTH,EAST.")
+    dataset.reading.remarks.append(f"--bbox leaves out {np.count_nonzero(~inside):,} of {len(log):,} check-ins.")
+    origin = "public data" if dataset.origin == "official" else dataset.origin
+    name = f"{dataset.name}-box-{digest(np.array([south, west, north, east], float))[:4]}"
+    return replace(dataset, name=name, origin=origin, log=log.only(inside))
+
+
+def _locate(name: str, official: Official, data_dir: Path | None) -> Path:
+    cached = cache_dir() / official.file_name
+    wanted = data_dir / official.file_name if data_dir else cached
+    for path in (wanted, wanted.with_name(wanted.name.removesuffix(".gz")), cached):
         if path.exists():
             return path
+    by_hand = f"Take {official.file_name} from {official.page} and save it as {wanted}."
+    if not official.archives:
+        raise UnavailableDataError(
+            f"The dataset '{name}' is not on this machine, and its terms allow no automatic download. {by_hand} "
+            "Put the files of businesses and users beside it."
+        )
     try:
-        download(source.archive, cached.parent)
+        for archive in official.archives:
+            download(archive, cached.parent)
     except UnavailableDataError as failures:
         raise UnavailableDataError(
-            f"The dataset '{name}' is not on this machine, and could not be downloaded: {failures}. "
-            f"Take {source.file_name} from {source.archive.urls[0]} and save it as {wanted}."
+            f"The dataset '{name}' is not on this machine, and could not be downloaded: {failures}. {by_hand}"
         ) from failures
     return cached

@@ -1,4 +1,4 @@
-"""Fetching a file out of a checksummed zip archive that has several sources."""
+"""Fetching a checksummed file that may have several sources."""
 
 import shutil
 import sys
@@ -17,8 +17,9 @@ _PATIENCE_SECONDS = (3, 10)  # To connect, and between two packets.
 @dataclass(frozen=True)
 class Archive:
     urls: tuple[str, ...]
-    sha256: str
-    members: tuple[str, ...]
+    checksum: str
+    members: tuple[str, ...] = ()
+    """Those to take out of a zip file. Any other file is kept as it is."""
 
 
 def download(archive: Archive, folder: Path) -> None:
@@ -33,20 +34,20 @@ def download(archive: Archive, folder: Path) -> None:
         print(f"Downloading from {host}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                zipped = pooch.retrieve(url, f"sha256:{archive.sha256}", "data.zip", scratch, downloader=downloader)
+                fetched = pooch.retrieve(url, archive.checksum, url.rpartition("/")[2], scratch, downloader=downloader)
             except ValueError:
                 failures.append(f"{host} sent a file with the wrong checksum")
             except OSError as error:
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 failures.append(f"{host} answered with HTTP {status}" if status else f"the transfer from {host} failed")
             else:
-                _unpack(Path(zipped), archive.members, folder)
+                _unpack(Path(fetched), archive.members, folder)
                 return
     raise UnavailableDataError("; ".join(failures))
 
 
-def _unpack(zipped: Path, members: tuple[str, ...], folder: Path) -> None:
-    with zipfile.ZipFile(zipped) as archive:
-        for member in members:
-            with archive.open(member) as source, atomic_write(folder / Path(member).name) as target:
-                shutil.copyfileobj(source, target)
+def _unpack(fetched: Path, members: tuple[str, ...], folder: Path) -> None:
+    files: list[Path | zipfile.Path] = [zipfile.Path(fetched, member) for member in members]
+    for file in files or [fetched]:
+        with file.open("rb") as source, atomic_write(folder / file.name) as target:
+            shutil.copyfileobj(source, target)

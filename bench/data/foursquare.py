@@ -6,21 +6,30 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
-from bench.data.cells import parse_cells, read_bytes
-from bench.data.log import Log, build_log
+from bench.data.cells import categorical
+from bench.data.delimited import read_headerless
+from bench.data.log import Tables
+from bench.data.reading import Reading
+from bench.data.source import Source
+from bench.data.tables import read_places, with_places
+from bench.data.times import offsets_in
 
-FILE_PATTERN = "dataset_TSMC2014_*.txt"
 _COLUMNS = ["user", "poi", "category_id", "category", "lat", "lon", "offset", "time"]
 
 
-def read_foursquare(path: Path) -> Log:
-    cells = parse_cells(path, read_bytes(path).decode("latin-1"), "\t", _COLUMNS)
+def read_foursquare(path: Path, source: Source, reading: Reading) -> Tables:
+    cells = read_headerless(path, _COLUMNS, "latin-1")
     instants = pyarrow.compute.strptime(
         pa.array(cells.text("time")), "%a %b %d %H:%M:%S +0000 %Y", "s", error_is_null=True
     )
-    time = pd.Series(instants.cast(pa.int64()).to_numpy(zero_copy_only=False), cells.frame.index)
-    cells.refuse(time.isna(), "time", "is not written like 'Tue Apr 03 18:00:09 +0000 2012'")
-    minutes = cells.numbers("offset")
-    cells.refuse(~(minutes.abs() <= 24 * 60), "offset", "is not a time zone's offset in minutes")
-    rows = cells.frame.assign(user=cells.text("user"), poi=cells.text("poi"), time=time, offset=minutes * 60)
-    return build_log(rows.assign(**cells.coordinates()))
+    cells.reject(instants.is_null(), "time", "is not written like 'Tue Apr 03 18:00:09 +0000 2012'")
+    time, minutes = instants.cast(pa.int64()).fill_null(0).to_numpy(), cells.numbers("offset")
+    cells.reject(~(minutes.abs() <= 24 * 60), "offset", "is not a time zone's offset in minutes")
+    offset = offsets_in(source.timezone, time) if source.timezone else minutes * 60
+    reading.times = f"UTC, with local time from {source.timezone or 'the offset of each row'}"
+    columns = {role: cells.ids(role) for role in ("user", "poi")} | cells.coordinates()
+    columns |= {role: categorical(cells.frame[role]) for role in ("category_id", "category")}
+    rows = pd.DataFrame(columns).assign(time=time, offset=offset)
+    if places := read_places(source.pois, source):
+        rows = with_places(rows, places, reading)
+    return rows[cells.settle(reading)], None

@@ -1,12 +1,18 @@
 """The check-in log: every row of a dataset, in one order that does not depend on the file's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from bench.data.hashing import digest, hash_ids, mix
+from bench.errors import InputError
+
+MAX_POIS = 5_000_000
+Tables: TypeAlias = "tuple[pd.DataFrame, pd.DataFrame | None]"
+"""The arguments of `build_log`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +38,8 @@ class Log:
     poi_ids: list[str]
     category_ids: list[str]
     category_names: list[str]
+    poi_names: list[str] = field(default_factory=list)
+    """For each of `poi_ids`, if the data has names. They decide no result, so no hash covers them."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -52,25 +60,38 @@ class Log:
         columns = (self.offset, self.lat, self.lon, self.category, self.friends)
         return digest(self.identity, *columns, self.category_ids, self.category_names)
 
+    def only(self, kept: np.ndarray) -> "Log":
+        """What reading just these rows would give."""
+        texts = {"user": (self.user, self.user_ids), "poi": (self.poi, self.poi_ids)}
+        texts |= {"category_id": (self.category, self.category_ids), "category": (self.category, self.category_names)}
+        texts |= {"name": (self.poi, self.poi_names)} if self.poi_names else {}
+        rows = {name: getattr(self, name)[kept] for name in ("time", "offset", "lat", "lon")}
+        rows |= {name: pd.Categorical([*ids, None]).take(codes[kept]) for name, (codes, ids) in texts.items()}
+        friends = pd.DataFrame(np.array(self.user_ids, object)[self.friends], columns=["user", "friend"])
+        return build_log(pd.DataFrame(rows), friends)
+
 
 def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     """Number the ids and order the rows.
 
     `rows` has text in `user` and `poi`, and Unix seconds in `time`. It may have `offset`, `lat`, `lon`,
-    `category` (a name) and `category_id`. `friends` has text in `user` and `friend`.
+    `category` (a name), `category_id` and `name`. `friends` has text in `user` and `friend`.
     """
-    user, user_ids = pd.factorize(rows["user"], sort=True)
-    poi, poi_ids = pd.factorize(rows["poi"], sort=True)
+    (user, user_ids), (poi, poi_ids) = _numbered(rows["user"]), _numbered(rows["poi"])
+    if len(poi_ids) > MAX_POIS:
+        raise InputError(
+            f"The data has {len(poi_ids):,} POIs, and the limit is {MAX_POIS:,}. Is that the right column?"
+        )
     category, category_ids, category_names = _number_categories(rows)
     time = rows["time"].to_numpy(np.int64)
     offset = _column(rows, "offset", 0).astype(np.int32)
     lat, lon = _column(rows, "lat", np.nan), _column(rows, "lon", np.nan)
 
-    user_ids, poi_ids = user_ids.tolist(), poi_ids.tolist()
     pair = mix(hash_ids(user_ids)[user], hash_ids(poi_ids)[poi])
     # Rows that repeat user, POI and time may differ elsewhere, and one of them will be kept.
     remainder = mix(offset, lat.view(np.int64), lon.view(np.int64), hash_ids([*category_ids, ""])[category])
     order = np.lexsort((remainder, pair, time))
+    del pair, remainder
     return Log(
         user=user[order].astype(np.int32),
         poi=poi[order].astype(np.int32),
@@ -84,23 +105,41 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
         poi_ids=poi_ids,
         category_ids=category_ids,
         category_names=category_names,
+        poi_names=_first_names(poi, len(poi_ids), -time, rows["name"]) if "name" in rows else [],
     )
 
 
 def _column(rows: pd.DataFrame, name: str, missing: float) -> np.ndarray:
     values = rows[name].to_numpy(np.float64, na_value=missing) if name in rows else np.full(len(rows), missing)
-    return values.astype(np.float64)
+    return np.ascontiguousarray(values, np.float64)
+
+
+def _numbered(text: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each value's position among the sorted distinct ones, or -1; and those."""
+    codes, distinct = pd.factorize(text)
+    rank, ordered = pd.factorize(np.asarray(distinct, object), sort=True)
+    return np.append(rank, -1).astype(np.int32)[codes], ordered.tolist()
 
 
 def _number_categories(rows: pd.DataFrame) -> tuple[np.ndarray, list[str], list[str]]:
-    if "category" not in rows:
+    names = rows.get("category", rows.get("category_id"))
+    if names is None:
         return np.full(len(rows), -1), [], []
-    category, ids = pd.factorize(rows.get("category_id", rows["category"]), sort=True)
+    ids = rows.get("category_id", names)
+    category, distinct = _numbered(names if (ids.isna() & names.notna()).any() else ids)
     # An id that was renamed keeps its earliest name, which no later row can change.
-    named = pd.DataFrame({"id": category, "time": rows["time"], "name": rows["category"]})[category >= 0]
-    earliest = named[named["time"] == named.groupby("id")["time"].transform("min")]
-    names = earliest.fillna({"name": ""}).sort_values(["id", "name"]).drop_duplicates("id")["name"]
-    return category, ids.tolist(), names.tolist()
+    return category, distinct, _first_names(category, len(distinct), rows["time"].to_numpy(np.int64), names)
+
+
+def _first_names(group: np.ndarray, n_groups: int, time: np.ndarray, names: pd.Series) -> list[str]:
+    """Each group's earliest name, the first in the alphabet among equals; empty if it has none."""
+    name, distinct = _numbered(names)
+    named = (group >= 0) & (name >= 0)
+    earliest, first = np.full(n_groups + 1, np.iinfo(np.int64).max), np.full(n_groups, len(distinct), np.int32)
+    np.minimum.at(earliest, group[named], time[named])
+    chosen = named & (time == earliest[group])
+    np.minimum.at(first, group[chosen], name[chosen])
+    return np.array([*distinct, ""], object)[first].tolist()
 
 
 def _number_friends(friends: pd.DataFrame | None, user_ids: pd.Index) -> np.ndarray:

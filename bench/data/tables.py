@@ -1,105 +1,118 @@
-"""A user's own data: a table of check-ins, or a folder with `checkins.*`, `pois.*` and `friends.*`."""
+"""A user's own data: a table of check-ins, with one of places and one of friends if there are any."""
 
-import csv
-import io
-import itertools
 import re
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from bench.data.cells import Cells, parse_cells, read_bytes
-from bench.data.log import Log, build_log
+from bench.data.cells import Cells, categorical
+from bench.data.columns import Layout, plain_name
+from bench.data.files import format_suffix
+from bench.data.formats import READERS, read_cells
+from bench.data.reading import Reading
+from bench.data.source import Source, Table
 from bench.data.times import read_times
 from bench.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt")
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN_LINES = 20
-_PLACE_COLUMNS = ["lat", "lon", "category"]
-_ROLES = {
-    "user": "user",
-    "userid": "user",
-    "poi": "poi",
-    "poiid": "poi",
-    "time": "time",
-    "timestamp": "time",
-    "lat": "lat",
-    "latitude": "lat",
-    "lon": "lon",
-    "lng": "lon",
-    "longitude": "lon",
-    "category": "category",
-    "friend": "friend",
-    "friendid": "friend",
-}
+_DETAILS = ("lat", "lon", "category", "category_id", "name")
+_LISTED_NAMES = re.compile(r"""['"]name['"]: u?(['"])(.*?)\1\s*[;,}]""")
 
 
-def read_folder(folder: Path) -> Log:
-    checkins = _find(folder, "checkins")
-    if checkins is None:
-        raise InputError(f"{folder} has no checkins.csv. It needs one, with the columns user, poi and time.")
-    return read_table(checkins, _find(folder, "pois"), _find(folder, "friends"))
-
-
-def read_table(checkins: Path, pois: Path | None = None, friends: Path | None = None) -> Log:
-    cells = _read(checkins, ["user", "poi", "time"])
-    rows = _places(cells).assign(user=cells.text("user"))
-    if pois is not None:
-        listed = _listed_places(pois, rows["poi"])
-        rows = rows.assign(**{column: rows[column].fillna(listed[column]) for column in _PLACE_COLUMNS})
-    time, offset = read_times(cells, rows["lat"].to_numpy(), rows["lon"].to_numpy())
-    pairs = None if friends is None else _read(friends, ["user", "friend"]).frame
-    return build_log(rows.assign(time=time, offset=offset), pairs)
-
-
-def _find(folder: Path, stem: str) -> Path | None:
+def find_table(folder: Path, stem: str) -> Path | None:
     found = sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == stem)
-    tables = [path for path in found if path.suffix.lower() in SUFFIXES]
+    tables = [path for path in found if format_suffix(path) in READERS]
     if len(tables) > 1:
         raise InputError(f"{folder} has both {tables[0].name} and {tables[1].name}. Keep one of them.")
     return next(iter(tables or found), None)
 
 
-def _places(cells: Cells) -> pd.DataFrame:
+def read_checkins(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
+    """Rows for `build_log`."""
+    layout = Layout(("user", "poi", "time"), ("date", *_DETAILS), source.columns)
+    rows = checkin_rows(read_cells(table, layout), read_places(source.pois, source), source, reading)
+    used = {(role, plain_name(name)) for names in reading.columns.values() for role, name in names.items()}
+    for role, name in source.columns.items():
+        if name and role != "friend" and (role, plain_name(name)) not in used:
+            raise InputError(f"--column {role}={name} names no column that could be used.")
+    return rows
+
+
+def read_places(table: "Table | None", source: Source) -> Cells | None:
+    return None if table is None else read_cells(table, Layout(("poi",), _DETAILS, source.columns))
+
+
+def read_friends(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
+    cells = read_cells(table, Layout(("user", "friend"), chosen=source.columns))
+    return cells.frame[cells.settle(reading)]
+
+
+def checkin_rows(cells: Cells, places: Cells | None, source: Source, reading: Reading) -> pd.DataFrame:
+    rows = pd.DataFrame({"user": cells.ids("user"), **_details(cells)})
+    # The text is most of the memory, and only the times' is still needed.
+    cells.frame = cells.frame[[role for role in ("time", "date") if role in cells]]
+    if "name" in rows and plain_name(cells.names["name"]) == "name" and not _names_places(rows):
+        del rows["name"]
+        cells.names = {role: name for role, name in cells.names.items() if role != "name"}
+    if places is not None:
+        rows = with_places(rows, places, reading)
+    lat, lon = (rows[name].to_numpy() if name in rows else np.full(len(rows), np.nan) for name in ("lat", "lon"))
+    rows["time"], rows["offset"] = read_times(cells, lat, lon, source, reading)
+    sound = cells.settle(reading)
+    return rows if sound.all() else rows[sound]
+
+
+def with_places(rows: pd.DataFrame, cells: Cells, reading: Reading) -> pd.DataFrame:
+    """The rows, with what the table of places says where they are blank."""
+    places = pd.DataFrame(_details(cells))
+    clash = (
+        places["poi"].duplicated()
+        & ~places.duplicated(list(places.columns.difference(["name"])))
+        & places["poi"].notna()
+    )
+    if clash.any():
+        line = clash.idxmax()
+        raise InputError(
+            f"{cells.table}, line {line}: poi '{places.at[line, 'poi']}' is listed earlier with other details."
+        )
+    places = places[cells.settle(reading)].drop_duplicates("poi")
+    visited = rows["poi"].cat
+    position = pd.Index(places["poi"].astype(str)).get_indexer(visited.categories.astype(str))
+    if len(position) and position.max() < 0:
+        raise InputError(f"{cells.table} lists none of the POIs of the check-ins, such as '{visited.categories[0]}'.")
+    position = np.append(position, -1)[visited.codes]
+    for name in places.columns.drop("poi"):
+        listed = pd.Series(places[name].array.take(position, allow_fill=True), rows.index)
+        if name in rows and name not in ("lat", "lon"):
+            listed = categorical(rows[name].astype("string").fillna(listed.astype("string")))
+        elif name in rows:
+            listed = rows[name].fillna(listed)
+        rows[name] = listed
+    return rows
+
+
+def _details(cells: Cells) -> dict[str, pd.Series]:
     if ("lat" in cells) != ("lon" in cells):
-        raise InputError(f"{cells.path} has only one of the columns lat and lon. Give both or neither.")
-    position = cells.coordinates() if "lat" in cells else {"lat": np.nan, "lon": np.nan}
-    category = cells.frame.get("category", pd.Series(index=cells.frame.index, dtype="string[pyarrow]"))
-    return pd.DataFrame({"poi": cells.text("poi"), "category": category, **position})
+        has, lacks = ("lat", "lon") if "lat" in cells else ("lon", "lat")
+        raise InputError(f"{cells.table} has a {has} but no {lacks}. Name it with --column {lacks}=NAME.")
+    details = {"poi": cells.ids("poi"), **(cells.coordinates() if "lat" in cells else {})}
+    details |= {role: categorical(cells.frame[role]) for role in _DETAILS[2:] if role in cells}
+    if "category" in details:
+        details["category"] = details["category"].map(_category_names, na_action="ignore").astype("category")
+    return details
 
 
-def _listed_places(path: Path, visited: pd.Series) -> pd.DataFrame:
-    """What the table of places says of each check-in's POI."""
-    cells = _read(path, ["poi"])
-    places = _places(cells).drop_duplicates()
-    cells.refuse(places["poi"].duplicated(), "poi", "is listed earlier with other details")
-    if len(visited) and not visited.isin(places["poi"]).any():
-        raise InputError(f"{path} lists none of the POIs of the check-ins, such as '{visited.iloc[0]}'.")
-    return places.set_index("poi").reindex(visited).set_axis(visited.index)
+def _category_names(text: str) -> str:
+    """Gowalla's exports hold a list of records, each with a name."""
+    return "|".join(name.strip() for _, name in _LISTED_NAMES.findall(text)) or text
 
 
-def _read(path: Path, required: list[str]) -> Cells:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot read {path}: save it as a text table ({', '.join(SUFFIXES)}).")
-    decoded = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
-    text = io.StringIO(str(decoded), newline=None)
-    for number, line in enumerate(itertools.islice(text, _HEADER_WITHIN_LINES), start=1):
-        for separator in _SEPARATORS:
-            names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
-            roles = [_ROLES.get(re.sub(r"[\W_]", "", name).lower()) for name in names]
-            if set(required) <= set(roles):
-                return parse_cells(path, text.read(), separator, _columns(path, names, roles), number + 1)
-    raise InputError(f"{path} has no header row that names the columns {', '.join(required)}.")
-
-
-def _columns(path: Path, names: list[str], roles: list[str | None]) -> list[str]:
-    for position, role in enumerate(roles):
-        if role and roles.index(role) != position:
-            rivals = f"'{names[roles.index(role)]}' and '{names[position]}'"
-            raise InputError(f"{path}: the columns {rivals} could both be the {role}. Rename one of them.")
-    return [role or f"unused {position}" for position, role in enumerate(roles)]
+def _names_places(rows: pd.DataFrame) -> bool:
+    """A column called just `name` may be the visitor's, which must not be shown to others."""
+    visits = rows[["user", "poi", "name"]].dropna().drop_duplicates()
+    names, places, users = (
+        len(visits.drop_duplicates(["poi", "name"])),
+        visits["poi"].nunique(),
+        visits["user"].nunique(),
+    )
+    return bool(names - places <= len(visits.drop_duplicates(["user", "name"])) - users)

@@ -1,61 +1,77 @@
-"""A column of times, as UTC instants and local offsets."""
+"""Clock readings, as UTC instants and local offsets."""
 
 import numpy as np
 import pandas as pd
 import tzfpy
 
-from bench.data.cells import Cells, matches
+from bench.data.cells import Cells
+from bench.data.columns import plain_name
+from bench.data.dates import DAY, read_clocks
+from bench.data.reading import Reading
+from bench.data.source import Source
 
-_DAY = 86_400
-_ISO = (
-    r"(?i)^(?P<wall>\d{4}[-/]\d\d?[-/]\d\d?(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)?)"
-    r" ?(?P<zone>Z|UTC|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
-)
+_LULL_HOURS, _MIN_ROWS_FOR_LULL = 5, 200
+_DAYTIME = range(7, 20)
 
 
-def read_times(cells: Cells, lat: np.ndarray, lon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unix seconds and the offset of local time, from Unix seconds, Unix milliseconds or ISO 8601.
+def read_times(
+    cells: Cells, lat: np.ndarray, lon: np.ndarray, source: Source, reading: Reading
+) -> tuple[np.ndarray, np.ndarray]:
+    """Unix seconds and the offset of local time.
 
-    Local time comes from the row's own non-zero offset, else from the coordinates. A time with no zone is
-    local already.
+    Local time comes from `--timezone`, else the row's own non-zero offset, else the coordinates. A time with no
+    zone is local already, unless the user or the column's name says that it is UTC.
     """
-    wall, own_offset, has_zone = _parse(cells)
-    time, offset = wall - own_offset, own_offset.copy()
-    if len(np.unique(wall % _DAY)) <= 1:
-        return time, offset  # Whole days: a time zone would only move some of them to the day before.
-    for zone, rows in _rows_by_zone(lat, lon).items():
-        instants = rows[has_zone[rows] & (own_offset[rows] == 0)]
-        local = pd.to_datetime(time[instants], unit="s", utc=True).tz_convert(zone).tz_localize(None)
-        offset[instants] = _seconds(local) - time[instants]
-
-        clocks = rows[~has_zone[rows]]
-        placed = pd.to_datetime(wall[clocks], unit="s").tz_localize(
-            zone, ambiguous=np.ones(len(clocks), bool), nonexistent=pd.Timedelta(hours=1)
-        )
-        time[clocks] = _seconds(placed.tz_convert(None))
-        offset[clocks] = wall[clocks] - time[clocks]
+    clocks = read_clocks(cells, source.dates)
+    named_utc = "utc" in plain_name(cells.names.get("time") or cells.names["date"])
+    is_instant = clocks.has_zone | (source.times_are == "utc" or (source.times_are is None and named_utc))
+    wall, reading.date_order = clocks.wall, clocks.order
+    time, offset = wall - clocks.offset, clocks.offset.astype(np.int64)
+    if not len(wall) or (source.timezone is None and not np.ptp(wall[wall != 0] % DAY if wall.any() else wall)):
+        reading.times = f"{clocks.spelling}, as whole days"  # A zone would only move some of them to the day before.
+        return time, offset
+    zones = {source.timezone: np.arange(len(wall))} if source.timezone else _rows_by_zone(lat, lon)
+    for zone, rows in zones.items():
+        instants = rows[is_instant[rows] & ((offset[rows] == 0) | bool(source.timezone))]
+        offset[instants] = offsets_in(zone, time[instants])
+        local = rows[~is_instant[rows]]
+        time[local] = instants_in(zone, wall[local])
+        offset[local] = wall[local] - time[local]
+    origin = f"the time zone {source.timezone}" if source.timezone else "their own offsets, else the coordinates"
+    reading.times = f"{clocks.spelling}, with local time from {origin}"
+    if is_instant.mean() < 0.5:
+        reading.times = f"{clocks.spelling} with no zone, taken as local time"
+        if source.times_are is None:
+            reading.remarks.append(f"The times have no zone, and are taken as local.{_lull_remark(wall)}")
+    elif source.timezone is None and np.isnan(lat).all() and not offset.any():
+        reading.times = f"{clocks.spelling}, with UTC for local time"
+        reading.remarks.append("Nothing tells the local time, so hours are UTC's. --timezone gives the zone.")
     return time, offset
 
 
-def _parse(cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The clock reading in seconds, the offset written with it, and whether a zone was written at all."""
-    text = cells.text("time")
-    unix = matches(text, r"(\d{9,10}|\d{12,13})([.,]\d+)?")
-    if unix.mean() > 0.5:
-        cells.refuse(~unix, "time", "is not Unix time, as the other rows are")
-        number = cells.numbers("time").to_numpy()
-        seconds = np.where(number >= 1e11, number // 1000, number).astype(np.int64)
-        return seconds, np.zeros_like(seconds), np.ones(len(text), bool)
-    parts = text.str.extract(_ISO)
-    wall = pd.to_datetime(parts["wall"].str.upper(), format="ISO8601", errors="coerce")
-    cells.refuse(wall.isna(), "time", "is neither Unix time nor a date like 2024-03-31 18:05:00")
-    hours, minutes = (parts[unit].fillna("0").astype(int).to_numpy() for unit in ("hours", "minutes"))
-    sign = np.where(matches(parts["sign"], "-"), -1, 1)
-    return (
-        _seconds(pd.DatetimeIndex(wall)),
-        sign * (hours * 3600 + minutes * 60),
-        matches(parts["zone"], ".+").to_numpy(),
+def offsets_in(zone: str, time: np.ndarray) -> np.ndarray:
+    return _seconds(pd.to_datetime(time, unit="s", utc=True).tz_convert(zone).tz_localize(None)) - time
+
+
+def instants_in(zone: str, wall: np.ndarray) -> np.ndarray:
+    """The hour that autumn repeats is read as its first pass."""
+    placed = pd.to_datetime(wall, unit="s").tz_localize(
+        zone, ambiguous=np.ones(len(wall), bool), nonexistent=pd.Timedelta(hours=1)
     )
+    return _seconds(placed.tz_convert(None))
+
+
+def by_hour(local_time: np.ndarray) -> np.ndarray:
+    return np.bincount(local_time % DAY // 3600, minlength=24)
+
+
+def _lull_remark(wall: np.ndarray) -> str:
+    counts = by_hour(wall)
+    around = sum(np.roll(counts, shift - _LULL_HOURS // 2) for shift in range(_LULL_HOURS))
+    lull = int(np.argmin(around))
+    if len(wall) < _MIN_ROWS_FOR_LULL or lull not in _DAYTIME:
+        return ""
+    return f" But the day's lull then falls around {lull}:00, so they may be UTC. If so, give --times-are utc."
 
 
 def _seconds(times: pd.DatetimeIndex) -> np.ndarray:
@@ -64,6 +80,9 @@ def _seconds(times: pd.DatetimeIndex) -> np.ndarray:
 
 def _rows_by_zone(lat: np.ndarray, lon: np.ndarray) -> dict[str, np.ndarray]:
     """A row without a position is taken to be in the commonest zone."""
-    place, places = pd.factorize(lon + 1j * lat)
-    zones = pd.Series(np.array([*(tzfpy.get_tz(point.real, point.imag) or None for point in places), None])[place])
-    return zones.groupby(zones.fillna(next(iter(zones.mode()), "UTC"))).indices
+    place, places = pd.factorize(np.round(lon, 3) + 1j * np.round(lat, 3))
+    names = [tzfpy.get_tz(point.real, point.imag) or None for point in places.tolist()]
+    numbers, zones = pd.factorize(np.array([*names, None], object), sort=True)
+    zone = numbers[place]
+    zone[zone < 0] = np.bincount(zone[zone >= 0], minlength=1).argmax()
+    return {name: np.flatnonzero(zone == number) for number, name in enumerate(zones.tolist() or ["UTC"])}

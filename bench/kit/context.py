@@ -30,6 +30,10 @@ class Context:
     """Takes the share of the fit that is done, and a few words on where it stands."""
     clock: Callable[[], float] = time.perf_counter
     """Seconds. It waits for the device first."""
+    last_epoch: int | None = None
+    """Where to stop, without validating, in a fit on the whole log. Validation chose it in an earlier fit."""
+    is_restoring: bool = False
+    """Whether stored weights will follow, so that `build` need not prepare training samples."""
     epoch_spans: list[tuple[float, float]] = field(default_factory=list)
     best_epoch: int | None = None
     """The epoch, from 1, whose weights were kept."""

@@ -70,6 +70,10 @@ class Model(ABC):
         """The score of `poi[i]` for `queries[query[i]]`. Override it if that is cheaper than `score`."""
         return self.score(queries)[query, poi]
 
+    def explain(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> list[str]:
+        """Why `poi[i]` suits `queries[query[i]]`, in words for that user."""
+        return [""] * len(poi)
+
     def note(self) -> str:
         """How the model, with these settings, departs from its paper. Its table row says this."""
         return ""
@@ -81,6 +85,10 @@ class Model(ABC):
     def cannot_run(self, train: Checkins) -> str:
         """Why the model has to be skipped on this data, if it has to."""
         return "it needs coordinates." if self.needs_coordinates and np.isnan(train.catalogue.lat).all() else ""
+
+    def memory_bytes(self, train: Checkins) -> int:
+        """Roughly what a fit needs beyond the data: by default, embeddings with their gradients and Adam's state."""
+        return 16 * (train.n_users + train.n_pois) * getattr(self.settings, "width", 1)
 
     def count_parameters(self) -> int:
         """The number of learned values."""

@@ -25,6 +25,8 @@ class Queries:
     target_time: np.ndarray | None = None
     target_local_time: np.ndarray | None = None
     """Given only under `--target-time`."""
+    present: np.ndarray | None = None
+    """Given only by `recommend`: (queries, 4) latitude, longitude, Unix time and local time; NaN where not told."""
 
     @classmethod
     def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> "Queries":
@@ -47,7 +49,7 @@ class Queries:
         return len(self.user)
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "Queries":
-        columns = (self.user, self.last, self.cutoff, self.target_time, self.target_local_time)
+        columns = (self.user, self.last, self.cutoff, self.target_time, self.target_local_time, self.present)
         return Queries(self.log, *(None if column is None else column[chosen] for column in columns))  # type: ignore[arg-type]
 
     @property

@@ -28,11 +28,17 @@ class Ragged:
         return cls.from_lengths(present.sum(axis=1), padded[present])
 
     @classmethod
-    def from_slices(cls, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> "Ragged":
-        """The lists `values[starts[i]:stops[i]]`."""
+    def from_ranges(cls, starts: np.ndarray, stops: np.ndarray) -> "Ragged":
+        """The lists `range(starts[i], stops[i])`."""
         lengths = stops - starts
         shift = np.repeat(stops - np.cumsum(lengths), lengths)
-        return cls.from_lengths(lengths, values[np.arange(len(shift)) + shift])
+        return cls.from_lengths(lengths, np.arange(len(shift)) + shift)
+
+    @classmethod
+    def from_slices(cls, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> "Ragged":
+        """The lists `values[starts[i]:stops[i]]`."""
+        positions = cls.from_ranges(starts, stops)
+        return cls(positions.offsets, values[positions.values])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

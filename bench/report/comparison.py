@@ -62,6 +62,8 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
     a, b, metric = overall["a"], overall["b"], overall["metric"]
     rows = [row for row in standings.rows if row.first.title in (a, b)]
 
+    seeds = " and ".join(sorted({counted(len(row.results), "seed") for row in rows}))
+
     def column(title: str, cell: Any, **options: Any) -> Column:
         return Column(title, {name: cell(record) for name, record in by_slice.items()}, **options)
 
@@ -95,7 +97,6 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
         ],
         footer=[
             *(f"{row.first.title}: {note}." for row in rows if (note := captions.row_note(row))),
-            f"Protocol {standings.board.protocol}, {captions.tuning_of(rows)}, "
-            f"{' and '.join(sorted({counted(len(row.results), 'seed') for row in rows}))}. The test holds for these fits.",
+            f"Protocol {standings.board.protocol}, {captions.tuning_of(rows)}, {seeds}. The test holds for these fits.",
         ],
     )

@@ -1,6 +1,6 @@
 """The places that the network weighs for each query, with their evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from bench.kit import Checkins, Queries
 from bench.kit.ragged import Ragged
 
-from .habits import HABIT_COLUMNS, SITUATION_COLUMNS, find_haunts
+from .habits import HABIT_COLUMNS, find_haunts
 from .index import Lists, index_of, moments_of
 from .peers import PEER_COLUMNS, ask_peers
 from .places import PLACE_COLUMNS, describe_places, leads_from_last
@@ -18,7 +18,7 @@ from .settings import HauntSettings
 
 HAUNT_COLUMNS = (*HABIT_COLUMNS, *PLACE_COLUMNS)
 ELSEWHERE_COLUMNS = (*PEER_COLUMNS, "frequency", *PLACE_COLUMNS)
-__all__ = ["ELSEWHERE_COLUMNS", "HAUNT_COLUMNS", "SITUATION_COLUMNS", "Candidates", "Scout"]
+_CELLS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +30,23 @@ class Candidates:
     """How many POIs each stands for in a sampled softmax."""
 
     def take(self, queries: np.ndarray) -> "Candidates":
-        kept = Ragged(self.pois.offsets, _Positions()).take(queries)  # type: ignore[arg-type]
+        kept = Ragged.from_ranges(self.pois.offsets[queries], self.pois.offsets[queries + 1])
         evidence = self.evidence.index_select(0, torch.from_numpy(kept.values))
         return Candidates(Ragged(kept.offsets, self.pois.values[kept.values]), evidence, self.weight[kept.values])
 
     @classmethod
-    def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        lengths, pois, weight = map(
-            np.concatenate, zip(*((part.pois.lengths, part.pois.values, part.weight) for part in parts), strict=True)
-        )
-        return cls(Ragged.from_lengths(lengths, pois), torch.cat([part.evidence for part in parts]), weight)
-
-
-class _Positions:
-    def __getitem__(self, positions: np.ndarray) -> np.ndarray:
-        return positions
+    def collect(
+        cls, parts: Iterable[tuple[np.ndarray, "Candidates"]], n_queries: int, shape: tuple[int, int]
+    ) -> "Candidates":
+        """From ascending blocks of queries. `shape` is an upper bound: memory that is never written costs nothing."""
+        lengths, filled = np.zeros(n_queries, np.int64), 0
+        pois, weight = np.empty(shape[0], np.int64), np.empty(shape[0], np.float32)
+        evidence = torch.empty(shape, dtype=torch.half)
+        for block, part in parts:
+            span = slice(filled, filled := filled + len(part.weight))
+            lengths[block], pois[span], weight[span] = part.pois.lengths, part.pois.values, part.weight
+            evidence[span] = part.evidence
+        return cls(Ragged.from_lengths(lengths, pois[:filled]), evidence[:filled], weight[:filled])
 
 
 class Scout:
@@ -54,6 +56,8 @@ class Scout:
         self.listed_at = visits.values[visits.offsets[:-1] + train.popularity.min() - 1]
         """The row that put each POI in the catalogue. To offer it earlier would tell of its later check-ins."""
         self._appeal = (train.visitors if settings.popularity else np.ones(train.n_pois)).astype(np.float32)
+        self.block_size = min(_CELLS_AT_ONCE // train.n_pois + 1, 1024)
+        """How many queries `elsewhere` should be given at once."""
 
     def haunts(self, queries: Queries) -> tuple[Candidates, Tensor]:
         """The user's own places, most used first, unless new ones are asked for; and each query's situation."""
@@ -78,8 +82,7 @@ class Scout:
             moments_of(queries),
         )
         votes, leads = ask_peers(index, moments, settings.peers), leads_from_last(index, moments, self._appeal)
-        own = Ragged(*history)
-        visits = queries.sum_by_poi(own)
+        visits = queries.sum_by_poi(Ragged(*history))
         is_open = self.listed_at < queries.cutoff[:, None]
         is_open[haunts.owner, haunts.values] = False
         if not self._returns:

@@ -32,8 +32,8 @@ def find_haunts(
     sums, votes = np.empty((most, _N_VOTES), np.float32), np.empty((most, _N_VOTES), np.float32)
     seen = np.empty((most, 3), np.int64)  # How many check-ins ago: the last visit, the one before, and the first.
     for query in np.flatnonzero(depths):
-        past, now = history.values[history.offsets[query] : history.offsets[query + 1]][::-1], moments.day[query]
-        _vote(rows, past, len(listed_at), now, moments.clock[query], moments.gap[query], votes)
+        past, now = history.values[history.offsets[query] : history.offsets[query + 1]][::-1], moments.own_day[query]
+        _vote(rows, past, len(listed_at), moments, query, votes)
         total, slots = np.zeros(_N_VOTES, np.float32), 0
         for back, row in enumerate(past):
             poi = rows.poi[row]
@@ -68,18 +68,19 @@ def find_haunts(
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _vote(rows: Rows, past: np.ndarray, n_pois: int, now: float, clock: float, gap: float, votes: np.ndarray) -> None:
+def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: int, votes: np.ndarray) -> None:
     """`past` holds the user's rows, latest first."""
-    last, count = past[0], len(past)
+    last, count, now, clock, gap = past[0], len(past), moments.own_day[query], moments.clock[query], moments.gap[query]
+    stays, last_clock = not moments.has_moved[query], clock if now == rows.day[last] else rows.clock[last]
     # How each check-in resembles the last one. The spare entries stand for what came before the first.
     same, kin, near, on_time = np.zeros((4, count + 3))
     for back, row in enumerate(past):
         squared_km = 0.0
         for axis in range(3):
-            squared_km += (rows.point[row, axis] - rows.point[last, axis]) ** 2
-        kin[back], near[back] = rows.category[row] == rows.category[last], 1 / (1 + squared_km / 0.1)
-        same[back] = rows.poi[row] == rows.poi[last] and (rows.poi[row] < n_pois or squared_km < 1e-4)
-        on_time[back] = _bell(_hours_apart(rows.clock[row], rows.clock[last]), 1.5)
+            squared_km += (rows.point[row, axis] - moments.point[query, axis]) ** 2
+        kin[back], near[back] = stays and rows.category[row] == rows.category[last], 1 / (1 + squared_km / 0.1)
+        same[back] = stays and rows.poi[row] == rows.poi[last] and (rows.poi[row] < n_pois or squared_km < 1e-4)
+        on_time[back] = _bell(_hours_apart(rows.clock[row], last_clock), 1.5)
     in_trip, by_8, by_32 = 1.0, 1.0, 1.0
     for back, row in enumerate(past):
         age, before, hours = now - rows.day[row], back + 1, _hours_apart(rows.clock[row], clock)

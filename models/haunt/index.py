@@ -15,6 +15,7 @@ from bench.kit.ragged import Ragged
 CROWD_HALF_LIVES = np.array([np.inf, 10, np.inf, 2, 20, 200])
 """In days: of all check-ins at a place, twice, then of first visits to it."""
 _TYPICAL_GAP_DAYS = 1 / 48
+_SAME_PLACE_KM = 0.1
 
 
 class Lists(NamedTuple):
@@ -57,9 +58,14 @@ class Moments(NamedTuple):
     last: np.ndarray
     cutoff: np.ndarray
     day: np.ndarray
+    """The cut-off's, from which the crowd's check-ins are aged."""
+    own_day: np.ndarray
     clock: np.ndarray
     gap: np.ndarray
-    """As in `Rows`: the target's if they are told, else the last check-in's clock and a typical gap."""
+    """As in `Rows`: the target's if they are told, else the last check-in's day and clock, and a typical gap."""
+    point: np.ndarray
+    has_moved: np.ndarray
+    """Whether the user is known to have left the place of the last check-in."""
 
 
 class Index(NamedTuple):
@@ -87,8 +93,8 @@ def index_of(log: Checkins) -> Index:
     following = np.full(len(log) + 1, len(log))
     following[log.previous] = np.arange(len(log))
     gap = _gap(np.where(log.previous < 0, 100, day - day[log.previous]))
-    numbers = (np.array(column, np.int64) for column in (log.user, log.poi, log.category, log.previous, following[:-1]))
-    rows = Rows(*numbers, day, clock, gap, _points(log.lat, log.lon), is_new)  # type: ignore[call-arg]
+    user, poi, category = (np.array(column, np.int64) for column in (log.user, log.poi, log.category))
+    rows = Rows(user, poi, category, log.previous, following[:-1], day, clock, gap, _points(log.lat, log.lon), is_new)
     known, firsts = np.flatnonzero(listed), np.flatnonzero(listed & is_new)
     friends = undirected(log.friends[:, 0], log.friends[:, 1], n_users)
     return Index(
@@ -105,13 +111,19 @@ def index_of(log: Checkins) -> Index:
 
 
 def moments_of(queries: Queries) -> Moments:
-    log, told = queries.log, queries.target_time is not None
-    latest = np.where(queries.last < 0, queries.cutoff - 1, queries.last)
-    time = log.time[queries.cutoff - 1] if queries.target_time is None else queries.target_time
-    local = log.local_time[latest] if queries.target_local_time is None else queries.target_local_time
-    gap = (time - log.time[latest]) / DAY_SECONDS if told else np.full(len(queries), _TYPICAL_GAP_DAYS)
-    numbers = (np.array(column, np.int64) for column in (queries.user, queries.last, queries.cutoff))
-    return Moments(*numbers, time / DAY_SECONDS, _clock(local), _gap(gap))  # type: ignore[call-arg]
+    log, latest = queries.log, np.where(queries.last < 0, queries.cutoff - 1, queries.last)
+    time, local, gap = log.time[latest], log.local_time[latest], np.full(len(queries), _TYPICAL_GAP_DAYS)
+    point, has_moved = index_of(log).rows.point[latest], np.zeros(len(queries), bool)
+    if queries.target_time is not None and queries.target_local_time is not None:
+        gap, time, local = (queries.target_time - time) / DAY_SECONDS, queries.target_time, queries.target_local_time
+    if queries.present is not None:
+        lat, lon, now, local_now = queries.present.T
+        time, local = np.fmax(time, now), np.where(np.isnan(local_now), local, local_now)
+        has_moved = ~np.isnan(lat) & (np.linalg.norm(_points(lat, lon) - point, axis=1) > _SAME_PLACE_KM)
+        point = np.where(has_moved[:, None], _points(lat, lon), point)
+    user, last, cutoff = (np.array(column, np.int64) for column in (queries.user, queries.last, queries.cutoff))
+    days = np.maximum(time, log.time[cutoff - 1]) / DAY_SECONDS, time / DAY_SECONDS
+    return Moments(user, last, cutoff, *days, _clock(local), _gap(gap), point, has_moved)
 
 
 def _clock(local_time: np.ndarray) -> np.ndarray:

@@ -1,6 +1,21 @@
-"""Haunt."""
+"""Counts of what a user and the crowd have done, weighed by a small network. It is poimark's own model.
 
-from collections.abc import Sequence
+Most check-ins are returns, so Haunt is given the counts that other models must learn. For a query it gathers
+evidence from the rows before the cut-off, and learns only how to weigh it. It has no vector for any user or POI.
+
+    P(i) = g · softmax(f(x))ᵢ              for one of the user's haunts, which are their most used places
+    P(i) = (1 − g) · c · softmax(h(x))ᵢ    for a shortlisted place elsewhere
+    P(i) = (1 − g) · qᵢ                    for any other
+
+The gate g is the chance of a return, and is 0 in `topk`. q is a rough mixture of distance, popularity and where
+others go. The shortlist is its top, and c is its mass there. In training, the softmax elsewhere runs over a priority
+sample from q. `next` learns from every step of the training period, and `topk` from windows of it.
+
+`habits.py`, `places.py` and `peers.py` gather the evidence. Haunt was developed on NYC.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,61 +25,103 @@ from bench.kit import Checkins, Context, Queries
 from bench.kit.ragged import Ragged
 from bench.kit.training import NeuralModel
 
-from .candidates import Scout
+from . import reasons
+from .candidates import ELSEWHERE_COLUMNS, HAUNT_COLUMNS, Candidates, Scout
 from .network import Network
 from .samples import make_samples
 from .settings import HauntSettings
 
 
+@dataclass(frozen=True, eq=False)
+class _Gathered:
+    queries: Queries
+    situation: Tensor
+    haunts: Candidates
+    elsewhere: Candidates
+    rough_chances: np.ndarray
+
+
 class Haunt(NeuralModel):
     settings: HauntSettings
-    network: nn.ModuleList
+    network: Network
     tasks = ("next", "topk", "ctr")
-    cost = 60
+    cost = 70
+
+    def fit(self, train: Checkins, context: Context) -> None:
+        super().fit(train, context)
+        del self._samples  # They are most of the memory.
 
     def build(self, train: Checkins, context: Context) -> nn.Module:
-        settings, self._rng, self._returns = self.settings, context.rng, context.task == "next"
-        self._scout = Scout(train, settings, context.task)
-        self._samples = make_samples(train, self._scout, settings, context)
-        return nn.ModuleList(Network(train, settings, self._returns) for _ in range(settings.members))
+        self._rng, self._returns = context.rng, context.task == "next"
+        self._scout = Scout(train, self.settings, context.task)
+        self._latest: tuple[Queries, list[_Gathered]] | None = None
+        if not context.is_restoring:
+            self._samples = make_samples(train, self._scout, self.settings, context)
+        return Network(train, self.settings, self._returns)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        return torch.optim.AdamW(
-            self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return torch.optim.AdamW(self.network.parameters(), rate, weight_decay=decay, fused=True)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        count = len(self._samples.haunt)
-        size = self.settings.batch_size if self._returns else self.settings.batch_size // 4 + 1
-        return np.array_split(self._rng.permutation(count), count // size + 1)
+        count, size = len(self._samples.haunt), self.settings.batch_size
+        return np.array_split(self._rng.permutation(count), -(-count // (size if self._returns else -(-size // 4))))
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        samples = self._samples.take(batch)
+        samples, tensor = self._samples.take(batch), self.network.tensor
+        back, away = self.network(samples.queries, samples.situation, samples.haunts, samples.elsewhere)
         returned = (samples.haunts.pois.offsets[:-1] + samples.haunt)[samples.haunt >= 0]
         starts = samples.elsewhere.pois.offsets[:-1]
-        found = Ragged.from_slices(np.arange(len(samples.elsewhere.weight)), starts, starts + samples.targets)
-        total = 0
-        for network in self.network:
-            back, away = network(samples.queries, samples.situation, samples.haunts, samples.elsewhere)
-            total -= back[returned].sum() + away[found.values] @ torch.from_numpy(
-                samples.targets[found.owner] ** -0.5
-            ).to(away)
-        return total / len(batch)
+        found = Ragged.from_ranges(starts, starts + samples.targets)
+        # Recall is a mean over users, so one with many targets must not outweigh the rest.
+        weights = tensor(samples.targets[found.owner] ** -0.5).to(away)
+        return -(back[tensor(returned)].sum() + away[tensor(found.values)] @ weights) / len(batch)
 
     def score(self, queries: Queries) -> np.ndarray:
-        size = (1 << 19) // queries.log.n_pois + 1
-        return np.concatenate([self._score(queries[at : at + size]) for at in range(0, len(queries), size)])
+        return np.concatenate([self._log_chances(block) for block in self._gather(queries)])
 
-    def _score(self, queries: Queries) -> np.ndarray:
-        haunts, situation = self._scout.haunts(queries)
-        count = self.settings.shortlist * (1 if self._returns else 16)
-        elsewhere, chances = self._scout.elsewhere(queries, haunts.pois, count)
-        outputs = [network(queries, situation, haunts, elsewhere) for network in self.network]
-        back, away = (torch.stack(each).mean(dim=0).exp().cpu().numpy() for each in zip(*outputs, strict=True))
-        owner, pois = elsewhere.pois.owner, elsewhere.pois.values
-        covered = np.bincount(owner, chances[owner, pois], len(queries))
-        chances *= np.bincount(owner, away, len(queries)).astype(np.float32)[:, None]
-        chances[owner, pois] = away * covered[owner]
-        chances[haunts.pois.owner, haunts.pois.values] = back
+    def explain(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> list[str]:
+        asked, start = dict.fromkeys(zip(query.tolist(), poi.tolist(), strict=True), reasons.UNWEIGHED), 0
+        for block in self._gather(queries):
+            lists = [
+                replace(each, evidence=each.evidence.float().requires_grad_())
+                for each in (block.haunts, block.elsewhere)
+            ]
+            with torch.enable_grad():
+                back, away, _ = self.network.logits(block.queries, block.situation, *lists)
+                slopes = torch.autograd.grad(back.sum() + away.sum(), [each.evidence for each in lists])
+            kinds = ((HAUNT_COLUMNS, "you have been here before"), (ELSEWHERE_COLUMNS, reasons.UNWEIGHED))
+            for each, slope, (columns, otherwise) in zip(lists, slopes, kinds, strict=True):
+                parts = reasons.contributions(columns, each.pois, each.evidence.detach().numpy(), slope.numpy())
+                pairs = enumerate(zip((each.pois.owner + start).tolist(), each.pois.values.tolist(), strict=True))
+                asked |= {pair: reasons.in_words(parts[at], otherwise) for at, pair in pairs if pair in asked}
+            start += len(block.queries)
+        return [asked[pair] for pair in zip(query.tolist(), poi.tolist(), strict=True)]
+
+    def memory_bytes(self, train: Checkins) -> int:
+        per_sample = 2 * len(HAUNT_COLUMNS) * self.settings.haunts // 2
+        return 200 * len(train) + per_sample * min(len(train), self.settings.max_samples)
+
+    def _gather(self, queries: Queries) -> Iterator[_Gathered]:
+        """`explain` usually follows `score`, so the evidence of a small request is kept for it."""
+        if (latest := self._latest) and latest[0] is queries:
+            yield from latest[1]
+            return
+        scout, count = self._scout, self.settings.shortlist * (1 if self._returns else 16)
+        for start in range(0, len(queries), scout.block_size):
+            block = queries[start : start + scout.block_size]
+            haunts, situation = scout.haunts(block)
+            gathered = _Gathered(block, situation, haunts, *scout.elsewhere(block, haunts.pois, count))
+            self._latest = (queries, [gathered]) if len(block) == len(queries) else None
+            yield gathered
+
+    def _log_chances(self, block: _Gathered) -> np.ndarray:
+        haunts, elsewhere, count = block.haunts.pois, block.elsewhere.pois, len(block.queries)
+        outputs = self.network(block.queries, block.situation, block.haunts, block.elsewhere)
+        back, away = (each.exp().cpu().numpy() for each in outputs)
+        owner = elsewhere.owner
+        covered = np.bincount(owner, block.rough_chances[owner, elsewhere.values], count)
+        chances = block.rough_chances * np.bincount(owner, away, count).astype(np.float32)[:, None]
+        chances[owner, elsewhere.values] = away * covered[owner]
+        chances[haunts.owner, haunts.values] = back
         return np.log(chances + np.float32(1e-30))

@@ -44,10 +44,10 @@ def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, eviden
             evidence[span, :_CATEGORY].T.copy(),
         )
         for back, row in enumerate(past[:3]):
-            at = rows.point[row]
+            at = rows.point[row] if back else moments.point[query]
             sums[back] = np.log((x - at[0]) ** 2 + (y - at[1]) ** 2 + (z - at[2]) ** 2 + np.float32(1e-3)) / 4
         anchors = past[rows.is_new[past]][:_ANCHORS]
-        fading = (1 / (1 + (moments.day[query] - rows.day[anchors]) / 3)).astype(np.float32)
+        fading = (1 / (1 + (moments.own_day[query] - rows.day[anchors]) / 3)).astype(np.float32)
         squared = np.empty(len(pois), np.float32)
         for row, weight in zip(anchors, fading / fading.sum()):  # noqa: B905
             at_x, at_y, at_z = rows.point[row]
@@ -78,7 +78,7 @@ def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, 
     for query in np.flatnonzero(np.diff(history.offsets)):
         last, total, shares[:] = moments.last[query], np.ones(5), 0
         for row in history.values[history.offsets[query] : history.offsets[query + 1]]:
-            age, apart = moments.day[query] - rows.day[row], rows.clock[row] - moments.clock[query]
+            age, apart = moments.own_day[query] - rows.day[row], rows.clock[row] - moments.clock[query]
             follows = rows.previous[row] >= 0 and rows.category[rows.previous[row]] == rows.category[last]
             at_hour = 1 / (1 + (12 * (apart - np.floor(apart + 0.5))) ** 4)
             weights = (1 / (1 + age / 30), 1.0 * rows.is_new[row], 1.0 * follows, at_hour, 1 / (1 + age * 4) ** 2)
@@ -124,18 +124,18 @@ def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndar
 def _follow_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
     steps = np.zeros((3, len(index.category) + 1), np.float32)
     for query in range(len(moments.user)):
-        steps[:] = 0
-        crowd_steps(index, moments.user[query], moments.last[query], moments.cutoff[query], steps)
+        _crowd_steps(index, moments, query, steps)
         for pair in range(asked.offsets[query], asked.offsets[query + 1]):
             for kind in range(3):
                 evidence[pair, _STEPS + kind] = np.log1p(100 * steps[kind, asked.values[pair]]) / 2
 
 
 @numba.njit(cache=True, fastmath=True, error_model="numpy")
-def crowd_steps(index: Index, user: int, last: int, cutoff: int, steps: np.ndarray) -> None:
-    """Add where others went from the last place: next; a few steps before or after; the same for earlier places."""
+def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) -> None:
+    """Where others went from the last place: next; a few steps before or after; the same for earlier places."""
     rows, (starts, visits) = index.rows, index.visits
-    for back in range(4):
+    user, last, cutoff, steps[:] = moments.user[query], moments.last[query], moments.cutoff[query], 0
+    for back in range(moments.has_moved[query], 4):
         if last < 0:
             return
         poi, last = rows.poi[last], rows.previous[last]
@@ -165,9 +165,8 @@ def leads_from_last(index: Index, moments: Moments, appeal: np.ndarray) -> np.nd
     leads = np.zeros((len(moments.user), 2, len(appeal)), np.float32)
     steps, (x, y, z) = np.zeros((3, len(appeal) + 1), np.float32), (index.point[0], index.point[1], index.point[2])
     for query in np.flatnonzero(moments.last >= 0):
-        (at_x, at_y, at_z), near, followed = index.rows.point[moments.last[query]], leads[query, 0], leads[query, 1]
-        steps[:] = 0
-        crowd_steps(index, moments.user[query], moments.last[query], moments.cutoff[query], steps)
+        (at_x, at_y, at_z), near, followed = moments.point[query], leads[query, 0], leads[query, 1]
+        _crowd_steps(index, moments, query, steps)
         for poi in range(len(appeal)):
             km = np.sqrt((x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2 + np.float32(0.02))
             near[poi], followed[poi] = appeal[poi] / (km * np.sqrt(km)), steps[0, poi] + steps[1, poi] + steps[2, poi]

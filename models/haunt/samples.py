@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.kit import Checkins, Context, Queries
+from bench.kit import Checkins, Context, ModelError, Queries
 from bench.kit.queries import training_queries
 from bench.kit.ragged import Ragged
 
-from .candidates import Candidates, Scout
+from .candidates import ELSEWHERE_COLUMNS, HAUNT_COLUMNS, Candidates, Scout
+from .habits import SITUATION_COLUMNS
 from .index import index_of
 from .settings import HauntSettings
 
-_CELLS_AT_ONCE, _MAX_BLOCK = 1 << 19, 1024
 _FIRST_WINDOW, _WINDOW_SHARE = 0.25, 1 / 8
 _MAX_TARGETS = 32
 
@@ -42,28 +42,35 @@ def make_samples(train: Checkins, scout: Scout, settings: HauntSettings, context
     latest = np.arange(len(queries))[-(settings.max_samples // (1 if returns else 10)) :]
     queries, targets = queries[latest], targets.take(latest)
 
-    found = [scout.haunts(queries[block]) for block in _blocks(np.arange(len(queries)), _MAX_BLOCK)]
-    situation, haunts = torch.cat([each[1] for each in found]), Candidates.join([each[0] for each in found])
-    del found
-    haunt, owner = np.full(len(queries), -1), haunts.pois.owner
+    if not (count := len(queries)):
+        raise ModelError("no training check-in is at a place that was in the catalogue by then. It needs more data.")
+    situation = torch.empty(count, len(SITUATION_COLUMNS))
+
+    def haunts_of(block: np.ndarray) -> Candidates:
+        context.progress(0, "gathering evidence")
+        found, situation[block] = scout.haunts(queries[block])
+        return found
+
+    parts = ((block, haunts_of(block)) for block in _blocks(np.arange(count), scout.block_size * 8))
+    haunts = Candidates.collect(parts, count, (count * settings.haunts * returns, len(HAUNT_COLUMNS)))
+    haunt, owner = np.full(count, -1), haunts.pois.owner
     hits = np.flatnonzero(haunts.pois.values == targets.values[targets.offsets[:-1]][owner])
     haunt[owner[hits]] = hits - haunts.pois.offsets[owner[hits]]
+    explores, negatives = np.flatnonzero(haunt < 0), settings.negatives * (1 if returns else 3)
 
-    explores, parts = np.flatnonzero(haunt < 0), []
-    count = settings.negatives * (1 if returns else 3)
-    for block in _blocks(explores, min(_CELLS_AT_ONCE // train.n_pois + 1, _MAX_BLOCK)):
+    def elsewhere_of(block: np.ndarray) -> Candidates:
         context.progress(0, "gathering evidence")
-        parts.append(
-            scout.elsewhere(queries[block], haunts.pois.take(block), count, (targets.take(block), context.rng))[0]
-        )
-    joined, lengths = Candidates.join(parts), np.zeros(len(queries), np.int64)
-    lengths[explores] = joined.pois.lengths
-    elsewhere = Candidates(Ragged.from_lengths(lengths, joined.pois.values), joined.evidence, joined.weight)
+        drawn = (targets.take(block), context.rng)
+        return scout.elsewhere(queries[block], haunts.pois.take(block), negatives, drawn)[0]
+
+    parts = ((block, elsewhere_of(block)) for block in _blocks(explores, scout.block_size))
+    room = len(explores) * negatives + len(targets.values)
+    elsewhere = Candidates.collect(parts, count, (room, len(ELSEWHERE_COLUMNS)))
     return Samples(queries, situation, haunts, elsewhere, haunt, targets.lengths * (haunt < 0))
 
 
 def _blocks(positions: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.array_split(positions, -(-len(positions) // size) or 1)
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
 def _steps(train: Checkins, scout: Scout, context: Context) -> tuple[Queries, Ragged]:

@@ -11,14 +11,14 @@ from bench.kit.training import DropRate, Schedule, Share, TrainingSettings
 
 
 class HauntSettings(TrainingSettings):
-    width: Annotated[int, Field(ge=2)] = 64
-    members: PositiveInt = 1
-    """Networks that learn from the same evidence, and whose log chances are averaged."""
-    dropout: DropRate = 0.1
-    weight_decay: NonNegativeFloat = 0.05
-    learning_rate: PositiveFloat = 5e-3
+    width: Annotated[int, Field(ge=2)] = 128
+    dropout: DropRate = 0.3
+    weight_decay: NonNegativeFloat = 0.2
+    learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 256
-    epochs: PositiveInt = 4
+    """Queries in a step of `next`; a quarter as many in `topk`, where each has several targets."""
+    epochs: PositiveInt = 6
+    validate_every: PositiveInt = 2
     schedule: Schedule = "linear"
     warmup: Share = 0.03
 
@@ -57,7 +57,7 @@ class HauntSettings(TrainingSettings):
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
-            "width": trial.suggest_categorical("width", [32, 64, 96]),
+            "width": trial.suggest_categorical("width", [32, 64, 128]),
             "epochs": trial.suggest_int("epochs", 2, 8),
             "learning_rate": trial.suggest_float("learning_rate", 1e-3, 2e-2, log=True),
             "weight_decay": trial.suggest_float("weight_decay", 1e-3, 1, log=True),

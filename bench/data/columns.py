@@ -1,0 +1,87 @@
+"""Which column of a table plays which role."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bench.errors import InputError
+
+_PLACE = "(poi|venue|business|place|location|loc|store|shop|spot|item|restaurant)"
+_EVENT = "(checkin|visit|event|review|utc|local|unix)"
+# Patterns for a name in lower case without punctuation. A later one counts only if no column has an earlier one.
+_NAMES = {
+    "user": ("user|(user|customer|visitor|member)id", "uid|username|customer|visitor|member|person(id)?|client(id)?"),
+    "poi": (f"poi|{_PLACE}id", f"{_PLACE}|vid|pid"),
+    "time": (
+        f"{_EVENT}?(time|timestamp|datetime)(utc|ms)?|(checkedin|checkin|visited)at",
+        "createdat|ts|epoch|when|timeofday",
+    ),
+    "date": (f"{_EVENT}?date", "day"),
+    "lat": ("lat|latitude", f"{_PLACE}(lat|latitude)"),
+    "lon": ("lon|lng|longitude", f"long|{_PLACE}(lon|lng|long|longitude)"),
+    "category": ("category", f"categories|{_PLACE}?(category|cat)(name)?"),
+    "category_id": (f"{_PLACE}?(category|cat)id",),
+    "name": (f"{_PLACE}name", "name"),
+    "friend": ("friend|friendid",),
+}
+ROLES = tuple(_NAMES)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a kind of table holds."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    """Columns that the user named. A table that lacks one goes by the usual names."""
+    headerless: Sequence[str] = ()
+    """The roles of the columns, if the table may come without a header."""
+
+    def missing(self, names: Sequence[str]) -> list[str]:
+        found = {role for role, positions in self._candidates(names).items() if positions}
+        return [role for role in self.required if role not in found and not (role == "time" and "date" in found)]
+
+    def assign(self, names: Sequence[str], table: str) -> dict[str, int]:
+        """Each role's position in this header."""
+        if self.missing(names):
+            raise self.no_header([names], table)
+        candidates = self._candidates(names)
+        for role, positions in candidates.items():
+            if len(positions) > 1:
+                one, other = (names[position].strip() for position in positions[:2])
+                raise InputError(
+                    f"{table}: the columns '{one}' and '{other}' could both be the {role}. "
+                    + ("Rename one of them." if one == other else f"Choose with --column {role}=NAME.")
+                )
+        return {role: positions[0] for role, positions in candidates.items() if positions}
+
+    def no_header(self, rows: Iterable[Sequence[str]], table: str) -> InputError:
+        """The error, told from the row that comes nearest to being a header."""
+        nearest = min(rows, key=lambda names: (len(self.missing(names)), -len(names)), default=())
+        missing = self.missing(nearest)
+        shown = ", ".join(repr(name[:30]) for name in nearest[:25])
+        return InputError(
+            f"{table} has no header row that names the columns {', '.join(self.required)}: no column looks like the "
+            f"{' or '.join(missing)}{f' among {shown}' * bool(shown)}. Name it with --column {missing[0]}=NAME."
+        )
+
+    def _candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
+        plain, roles = [plain_name(name) for name in names], (*self.required, *self.optional)
+        found = {}
+        for role in filter(self.chosen.__contains__, roles):
+            wanted = self.chosen[role].strip()
+            exact = [at for at, name in enumerate(names) if name.strip() == wanted]
+            loose = [at for at, name in enumerate(plain) if name == plain_name(wanted)]
+            if not wanted or loose:
+                found[role] = (exact or loose) if wanted else []
+        taken = {at for positions in found.values() for at in positions}
+        for role in (role for role in roles if role not in found):
+            patterns = [*_NAMES[role], *["id"] * (list(self.required) == [role])]
+            tiers = ([at for at, name in enumerate(plain) if re.fullmatch(each, name)] for each in patterns)
+            found[role] = next((free for tier in tiers if (free := [at for at in tier if at not in taken])), [])
+        return found
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()

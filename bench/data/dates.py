@@ -1,0 +1,163 @@
+"""Written dates and times, as clock readings. Each distinct date, clock and zone is parsed once."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from bench.data.cells import Cells, matches
+from bench.data.source import DATE_ORDERS
+from bench.errors import InputError
+
+DAY = 86_400
+_UNIX = r"(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})([.,]\d+)?"
+_PARTS = r"(?s)^(?P<before>[^:]*?)(?:(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,]\d+)?(?P<after>.*))?$"
+_AFTER = re.compile(
+    r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<utc>z\b|utc|gmt)?\s*"
+    r"(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?:,?\s*(?P<date>(?<=\s)\d.*))?",
+    re.I,
+)
+_EPOCH = datetime.date(1970, 1, 1)
+_YEARS = range(1900, 2200)
+
+
+@dataclass(frozen=True, eq=False)
+class Clocks:
+    wall: np.ndarray
+    """Seconds, as the clock read."""
+    offset: np.ndarray
+    """The one that was written with it, or 0."""
+    has_zone: np.ndarray
+    spelling: str
+    order: str | None = None
+
+
+def read_clocks(cells: Cells, order: str | None) -> Clocks:
+    """From the column `time`, the column `date`, or the two together."""
+    role = _join_date(cells)
+    text = cells.text(role)
+    unix = matches(text, _UNIX)
+    if len(text) and unix.mean() > 0.5:
+        cells.reject(~unix, role, "is not Unix time, as the other rows are")
+        number = np.where(unix, cells.numbers(role), 1e9)
+        seconds = (number // 1000 ** np.searchsorted([1e11, 1e14, 1e17], number, "right")).astype(np.int64)
+        return Clocks(seconds, np.zeros_like(seconds), np.ones(len(text), bool), "Unix time")
+    parts = pc.extract_regex(pa.array(text.fillna("")), _PARTS)
+    (before, befores), (clock, clocks), (after, afters) = (_distinct(pc.struct_field(parts, at)) for at in range(3))
+    del parts
+    tails = [_AFTER.fullmatch(each) for each in afters]
+    pair, pairs = pd.factorize(before.astype(np.int64) * len(afters) + after)
+    dates = [
+        f"{befores[at].rstrip('Tt_')} {(tails[tail] or {'date': '?'})['date'] or ''}".strip(" ,")
+        for at, tail in (divmod(each, len(afters)) for each in pairs.tolist())
+    ]
+    days, order = _days(dates, pair, order, cells, role)
+    half, offset, has_zone = np.array([_zone(tail) for tail in tails], np.int32).reshape(-1, 3).T
+    seconds = np.array([_seconds(each) for each in clocks])[clock]
+    if half.any():
+        twelve = np.where(seconds < 13 * 3600, seconds % (DAY // 2) + (half[after] - 1) * DAY // 2, seconds)
+        seconds = np.where(half[after] > 0, twelve, seconds)
+    is_bare = np.array([not date for date in dates], bool)[pair]
+    cells.reject(is_bare, role, "has no date. Add a date column, or name it with --column date=NAME")
+    wall = days[pair] * DAY + seconds
+    cells.reject(np.isnan(wall), role, "is neither Unix time nor a date like 2024-03-31 18:05:00")
+    spelling = f"{order} dates" if order else "dates"
+    return Clocks(np.nan_to_num(wall).astype(np.int64), offset[after], has_zone[after] > 0, spelling, order)
+
+
+def _join_date(cells: Cells) -> str:
+    """The role that now holds the whole time."""
+    if "time" not in cells:
+        return "date"
+    if "date" in cells:
+        # A spreadsheet puts a day of its own before a bare time, and midnight after a bare date.
+        clock = cells.frame["time"].str.replace(r"^1899-12-3[01][T ]", "", regex=True)
+        if matches(clock, r"\d\d?:\d\d[^/]{0,20}").mean() > 0.5:
+            date = cells.text("date").str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "", regex=True)
+            cells.frame = cells.frame.assign(time=date + " " + clock)
+        else:
+            cells.names = {role: name for role, name in cells.names.items() if role != "date"}
+    return "time"
+
+
+def _distinct(column: pa.Array) -> tuple[np.ndarray, list[str]]:
+    numbers, values = pd.factorize(pd.arrays.ArrowStringArray(column.fill_null("?")))
+    return numbers.astype(np.int32), values.tolist()
+
+
+def _seconds(clock: str) -> float:
+    hour, minute, second = [*map(int, filter(str.isdecimal, clock.split(":"))), 0, 0, 0][:3]
+    seconds = hour * 3600 + minute * 60 + second
+    return seconds if seconds <= DAY and minute < 60 and second <= 60 else np.nan
+
+
+def _zone(tail: re.Match[str] | None) -> tuple[int, int, bool]:
+    """1 for a.m. and 2 for p.m.; the offset; and whether a zone is written."""
+    if tail is None:
+        return 0, 0, False
+    offset = (int(tail["hours"] or 0) * 60 + int(tail["minutes"] or 0)) * (-60 if tail["sign"] == "-" else 60)
+    return " ap".index((tail["half"] or " ").lower()), offset, bool(tail["utc"] or tail["sign"])
+
+
+def _days(
+    dates: list[str], of_row: np.ndarray, order: str | None, cells: Cells, role: str
+) -> tuple[np.ndarray, str | None]:
+    """Each date in days since 1970, or NaN, under the one order that fits most rows; and that order, if it matters."""
+    if len(dates) > 400 * len(_YEARS):
+        raise InputError(f"{cells.table}: the column '{cells.names[role]}' holds no dates. Try --column time=NAME.")
+    readings = np.array([_readings(date) for date in dates]).reshape(-1, len(DATE_ORDERS))
+    if all(np.array_equal(readings[:, 0], other, equal_nan=True) for other in readings.T):
+        return readings[:, 0], None
+    if order is None:
+        fits = np.bincount(of_row) @ ~np.isnan(readings)
+        best, *rivals = np.flatnonzero(fits == fits.max())
+        for rival in rivals:
+            if (differs := np.abs(readings[:, best] - readings[:, rival]) > 0).any():
+                line = cells.frame.index[differs[of_row].argmax()]
+                one, other = DATE_ORDERS[best], DATE_ORDERS[rival]
+                raise InputError(
+                    f"{cells.table}, line {line}: {role} '{cells.frame.at[line, role]}' could be {one} or {other}, "
+                    f"and no other row settles it. Give --dates {one} or --dates {other}."
+                )
+        order = DATE_ORDERS[best]
+    return readings[:, DATE_ORDERS.index(order)], order
+
+
+def _readings(date: str) -> list[float]:
+    """Under each of `DATE_ORDERS`."""
+    if found := re.fullmatch(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)\.?|(\d{4})(\d\d)(\d\d)", date, re.A):
+        return [_day(*map(int, filter(None, found.groups())))] * 3
+    if found := re.fullmatch(r"(?:[a-z]{3,9},? )?(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", date, re.A | re.I):
+        first, second, last = (int(found[at]) for at in (1, 3, 4))
+        year = last if len(found[4]) == 4 else _full_year(last)
+        may_lead = found[2] == "-" and len(found[1]) == len(found[4])
+        leading = _day(_full_year(first), second, last) if may_lead else np.nan
+        return [_day(year, second, first), _day(year, first, second), leading]
+    return [_named_month(date) if re.search("[A-Za-z]{3}", date) else np.nan] * 3
+
+
+def _full_year(digits: int) -> int:
+    """Check-ins lie in the past, and none is from before 1990."""
+    year = digits + (1900 if digits >= 90 else 2000)
+    return year if year <= datetime.date.today().year + 1 else 0
+
+
+def _named_month(date: str) -> float:
+    try:
+        # Whatever the text leaves out comes from the default, so two defaults must agree.
+        one, other = (parser.parse(date, default=datetime.datetime(2000 + 4 * at, 1 + 2 * at, 1 + at)) for at in (0, 1))
+    except (ValueError, OverflowError):
+        return np.nan
+    return _day(one.year, one.month, one.day) if one == other and one.time() == datetime.time() else np.nan
+
+
+def _day(year: int, month: int, day: int) -> float:
+    try:
+        return (datetime.date(year, month, day) - _EPOCH).days if year in _YEARS else np.nan
+    except ValueError:
+        return np.nan

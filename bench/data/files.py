@@ -1,0 +1,79 @@
+"""Opening a file that may be compressed."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+
+from bench.errors import InputError
+
+HEADER_WITHIN_ROWS = 20
+_SAMPLE_BYTES = 1 << 20
+
+
+def _only_member(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files. Unpack it, and name the table or its folder.")
+        return archive.open(names[0])
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": pa.input_stream,
+    ".zip": _only_member,
+}
+
+
+def format_suffix(path: Path) -> str:
+    """`.csv` for `visits.CSV.gz`."""
+    if path.suffix.lower() == ".zip":
+        with _failures(path), _only_member(path) as member:
+            return Path(member.name).suffix.lower()
+    return _uncompressed(path).suffix.lower()
+
+
+def stem_of(path: Path) -> str:
+    return _uncompressed(path).stem
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    with _failures(path), io.BufferedReader(_OPENERS.get(path.suffix.lower(), io.FileIO)(path)) as file:
+        yield file
+
+
+def encoding_of(path: Path) -> str:
+    """Judged on the first stretch that is not plain ASCII, so that a large file is never held whole."""
+    with opened(path) as file:
+        stretches = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
+        sample = next((each for each in stretches if not each.isascii()), b"")
+    sample = sample.removesuffix(b"\n" * (len(sample) % 2))  # In UTF-16, that is half a character.
+    found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if found is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
+    return found.encoding
+
+
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+@contextmanager
+def _failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error

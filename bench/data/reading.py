@@ -1,0 +1,33 @@
+"""What was understood of the input, and what had to be left out."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Rows that are broken in the same way."""
+
+    table: str
+    lines: list[int]
+    """The first few."""
+    count: int
+    problem: str
+    """That of the first."""
+
+    def __str__(self) -> str:
+        others = ", ".join(map(str, self.lines[1:])) + ", …" * (self.count > len(self.lines))
+        more = f" ({self.count:,} rows are like it: also lines {others.removeprefix(', ')})" if self.count > 1 else ""
+        return f"{self.table}, line {self.lines[0]}: {self.problem}{more}."
+
+
+@dataclass
+class Reading:
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each table, the column of each role."""
+    times: str = ""
+    """How the times were read."""
+    date_order: str | None = None
+    """What the dates turned out to be, if they are written in numbers with the year last."""
+    skipped: list[Fault] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What every command says, since the user may have meant something else."""

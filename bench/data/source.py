@@ -1,0 +1,59 @@
+"""What to read, and the choices that settle how."""
+
+import zoneinfo
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from bench.data.columns import ROLES
+from bench.errors import InputError, unknown_name
+
+Table: TypeAlias = "str | Path | pd.DataFrame"
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    dataset: "Table | None" = None
+    """A built-in name, a path or a DataFrame. `nyc` by default."""
+    data_dir: str | Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The column for each role that its name does not tell. An empty name means that there is none."""
+    pois: "Table | None" = None
+    timezone: str | None = None
+    times_are: str | None = None
+    """`local` or `utc`, for times that have no zone."""
+    dates: str | None = None
+    city: str | None = None
+    bbox: Sequence[float] | None = None
+    """South, west, north, east."""
+
+    def __post_init__(self) -> None:
+        for role in self.columns.keys() - set(ROLES):
+            raise unknown_name("column role", role, ROLES)
+        if self.times_are not in (None, "local", "utc"):
+            raise unknown_name("value of --times-are", str(self.times_are), ("local", "utc"))
+        if self.dates not in (None, *DATE_ORDERS):
+            raise unknown_name("value of --dates", str(self.dates), DATE_ORDERS)
+        if self.timezone is not None:
+            zones = {name.lower(): name for name in zoneinfo.available_timezones()}
+            if self.timezone.lower() not in zones:
+                raise InputError(f"Unknown time zone '{self.timezone}'. Give a name like America/New_York or UTC.")
+            object.__setattr__(self, "timezone", zones[self.timezone.lower()])
+        match self.bbox:
+            case None:
+                pass
+            case [south, west, north, east] if -90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180:
+                pass
+            case _:
+                raise InputError("--bbox takes SOUTH,WEST,NORTH,EAST in degrees, as in 40.5,-74.3,40.9,-73.7.")
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        """The choices that were made, and that hold for a later export of the same kind."""
+        chosen = {name: getattr(self, name) for name in ("timezone", "times_are", "dates", "city")}
+        chosen |= {"columns": dict(self.columns), "bbox": list(self.bbox or ())}
+        return {name: value for name, value in chosen.items() if value}
