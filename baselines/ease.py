@@ -42,6 +42,9 @@ class Ease(ProfileModel):
         side = min(train.n_users, train.n_pois)
         return f"it would invert a dense matrix of side {side:,}, and its limit is {_MAX_SIDE:,}." * (side > _MAX_SIDE)
 
+    def memory_bytes(self, train: Checkins) -> int:
+        return 16 * min(train.n_users, train.n_pois) ** 2
+
     def learn(self, train: Checkins, context: Context) -> None:
         self._visited = visited = train.visited.astype(np.float64)
         self._by_users = train.n_users < train.n_pois

@@ -1,35 +1,44 @@
-"""poimark from Python. Arguments are those of the commands, and results are DataFrames."""
+"""poimark from Python. Arguments are those of the commands, and results are DataFrames.
 
-from collections.abc import Mapping, Sequence
+`reading` takes the other fields of `Source`, such as `columns` and `timezone`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bench.data.datasets import load_dataset
+from bench.data.source import Source, Table
 from bench.errors import InputError
 from bench.protocol.options import Protocol
 from bench.registry import registered_models
 from bench.report.comparison import compare_rows
 from bench.report.leaderboards import View
-from bench.report.overview import survey
+from bench.report.overview import check_usable, survey
 from bench.report.records import standings_records
 from bench.report.standings import stored_standings
 from bench.run.auditing import audit_model
 from bench.run.executors import Resources
+from bench.run.processes import JobError
 from bench.run.records import plain_fields
 from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.store import Store
+from bench.serve.fitting import Fit
 
-__all__ = ["InputError", "audit", "compare", "data", "leaderboard", "models", "run", "tune"]
+if TYPE_CHECKING:
+    from bench.serve.recommender import Recommender
+
+__all__ = ["InputError", "JobError", "audit", "compare", "data", "fit", "leaderboard", "load", "models", "run", "tune"]
 
 
 def run(
     models: str | Path | Sequence[str | Path] | None = None,
     *,
-    dataset: str | Path = "nyc",
+    dataset: Table = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
     target_time: bool = False,
@@ -45,14 +54,13 @@ def run(
     scheduler: str | None = None,
     force: bool = False,
     out: str | Path = "results",
-    data_dir: str | Path | None = None,
+    **reading: Any,
 ) -> pd.DataFrame:
     """Run the models, or all of them. There is a row for each model, task and seed, and a column per metric."""
     request = Request(
         models=_listed(models or ()),
         all_models=models is None,
-        dataset=dataset,
-        data_dir=data_dir,
+        source=Source(dataset, **reading),
         tasks=_listed(tasks),
         protocol=Protocol.named(protocol, min_poi_checkins, target_time),
         seeds=seeds,
@@ -74,7 +82,7 @@ def tune(
     trials: int = 50,
     timeout: float | None = None,
     storage: str | None = None,
-    dataset: str | Path = "nyc",
+    dataset: Table = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
     target_time: bool = False,
@@ -87,7 +95,7 @@ def tune(
     threads: int | None = None,
     scheduler: str | None = None,
     out: str | Path = "results",
-    data_dir: str | Path | None = None,
+    **reading: Any,
 ) -> pd.DataFrame:
     """Search the settings of the models, or of all, on validation data. There is a row for each study."""
     from bench.report.tuning import tuning_record  # Optuna is slow to import.
@@ -97,8 +105,7 @@ def tune(
     request = Request(
         models=_listed(models or ()),
         all_models=models is None,
-        dataset=dataset,
-        data_dir=data_dir,
+        source=Source(dataset, **reading),
         tasks=_listed(tasks),
         protocol=Protocol.named(protocol, min_poi_checkins, target_time),
         preset=preset,
@@ -150,14 +157,52 @@ def models() -> pd.DataFrame:
 
 
 def data(
-    dataset: str | Path = "nyc",
+    dataset: Table = "nyc",
     *,
     protocol: str = "strict",
     min_poi_checkins: int | None = None,
-    data_dir: str | Path | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """What was read, what each step dropped, the split and the training graph."""
-    return survey(load_dataset(dataset, data_dir), Protocol.named(protocol, min_poi_checkins))
+    facts = survey(load_dataset(Source(dataset, **reading), quietly=True), Protocol.named(protocol, min_poi_checkins))
+    check_usable(facts)
+    return facts
+
+
+def fit(
+    model: str | Path | None = None,
+    *,
+    dataset: "Table | None" = None,
+    to: str | Path | None = None,
+    task: str | None = None,
+    settings_from: str | Path | None = None,
+    private: str | Sequence[str] = (),
+    target_time: bool = False,
+    min_poi_checkins: int | None = None,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    untuned: bool = False,
+    device: str = "auto",
+    out: str | Path = "results",
+    **reading: Any,
+) -> dict[str, Any]:
+    """Train a model on the whole log and save it. A model that fails raises `JobError`."""
+    source, name = Source(dataset, **reading), None if model is None else str(model)
+    request = Fit(name, source, task, target_time, min_poi_checkins, preset, settings or {}, untuned, _listed(private))
+    return request.execute(to, settings_from, out, device)
+
+
+def load(
+    folder: str | Path,
+    *,
+    model: str | Path | None = None,
+    since: "Table | None" = None,
+    exclude: "Table | Iterable[str] | None" = None,
+) -> "Recommender":
+    """A saved model, whose `recommend` gives DataFrames."""
+    from bench.serve.recommender import Recommender  # It imports torch.
+
+    return Recommender(folder, model=model, since=since, exclude=exclude)
 
 
 def audit(model: str | Path, *, preset: str = "default", settings: Mapping[str, Any] | None = None) -> pd.DataFrame:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MAX_CHOICES = 60
+
 
 class InputError(Exception):
     """Bad usage or bad input. The message names the offending value and the remedy."""
@@ -21,4 +23,5 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices) or '(none)'}.")
+    shown = ", ".join(choices[:_MAX_CHOICES]) + ", …" * (len(choices) > _MAX_CHOICES)
+    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {shown or '(none)'}.")

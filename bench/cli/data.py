@@ -1,48 +1,75 @@
 """`data`."""
 
 import json
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
 from typer import Argument
 
 from bench.cli import options
+from bench.cli.source import with_source
 from bench.report.console import make_console, plain_table, print_table
 
+if TYPE_CHECKING:
+    from bench.data.source import Source
 
+
+@with_source
 def command(
-    dataset: Annotated[str, Argument(metavar="NAME|PATH", help="nyc, tky, demo, or a file or folder.")] = "nyc",
+    source: "Source",
+    dataset: Annotated[str, Argument(metavar="NAME|PATH", help="A name from `list`, or a file or folder.")] = "nyc",
     protocol: options.Protocol = "strict",
     min_poi_checkins: options.MinPoiCheckins = None,
-    data_dir: options.DataDir = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what was read, what each step dropped, the split and the training graph."""
     from bench.data.datasets import load_dataset
     from bench.protocol.options import Protocol
-    from bench.report.overview import survey
+    from bench.report.overview import check_usable, survey
 
     chosen = Protocol.named(protocol, min_poi_checkins)
-    facts = survey(load_dataset(dataset, data_dir), chosen)
+    facts = survey(load_dataset(source, quietly=True), chosen)
     if as_json:
         print(json.dumps(facts, indent=2))
-        return
+    else:
+        _print_facts(facts, protocol)
+    check_usable(facts)
+
+
+def _print_facts(facts: dict[str, Any], protocol: str) -> None:
     console = make_console()
-    console.print(f"{facts['dataset']} ({facts['origin']}), {facts['path'] or 'built in'}", style="bold")
+    console.print(f"{facts['dataset']} ({facts['origin']}), {facts['path'] or 'not from a file'}", style="bold")
     console.print(
         "{checkins:,} check-ins, {period[0]} to {period[1]}, by {users:,} users at {pois:,} POIs.\n"
         "{categories:,} categories, {friendships:,} friendships, {without_position:,} check-ins without a "
         "position.".format(**facts)
     )
+    _print_reading(console, facts)
     shown_split = None
     for name, task in zip(("next", "topk and ctr"), facts["tasks"].values(), strict=True):
         if "error" in task:
-            console.print(f"\n{name}: {task['error']}")
+            if not all("error" in each for each in facts["tasks"].values()):
+                console.print(f"\n{name}: {task['error']}")
             continue
         if task["pipeline"] != shown_split:
             shown_split = task["pipeline"]
             _print_split(console, f"Protocol {protocol}: {shown_split}", facts["checkins"], task)
         _print_targets(console, name, task)
+
+
+def _print_reading(console: Console, facts: dict[str, Any]) -> None:
+    for table, names in facts["columns"].items():
+        roles = ", ".join(role if name == role else f"{role} = {name!r}" for role, name in names.items())
+        console.print(f"Columns of {Path(table).name}: {roles}.")
+    if facts["times"]:
+        console.print(f"Times: {facts['times']}.")
+    for text in (*(f"Skipped {fault['message']}" for fault in facts["skipped"]), *facts["remarks"]):
+        console.print(text, style="yellow")
+    console.print("\nCheck-ins by local hour\n", style="bold")
+    counts = facts["by_hour"]
+    bars = [f"{hour:2} {'#' * round(24 * count / max(counts)):24} {count:9,}" for hour, count in enumerate(counts)]
+    console.print("\n".join(f"{morning}    {later}" for morning, later in zip(bars[:12], bars[12:], strict=True)))
 
 
 def _print_split(console: Console, title: str, checkins: int, task: dict[str, Any]) -> None:
@@ -77,4 +104,5 @@ def _print_targets(console: Console, name: str, task: dict[str, Any]) -> None:
         "queries": "queries",
     }.items():
         table.add_row(title, *(f"{task[part][key]:,}" for part in parts))
+    table.add_row("users not seen in training", *(f"{task[part]['unseen_users']:.1%}" for part in parts))
     print_table(console, table)

@@ -9,8 +9,6 @@ from bench.errors import InputError
 
 Models = Annotated[list[str] | None, Argument(metavar="MODEL", help="Names from `list`, or Python files.")]
 AllModels = Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")]
-Dataset = Annotated[str, Option(metavar="NAME|PATH", help="nyc, tky, demo, or a file or folder of check-ins.")]
-DataDir = Annotated[Path | None, Option(help="Where to look for datasets first. Overrides POIMARK_DATA.")]
 Tasks = Annotated[list[str] | None, Option("--task", metavar="TASK", help="next, topk or ctr. Repeatable.")]
 Protocol = Annotated[str, Option(metavar="NAME", help="strict, or published to compare with papers.")]
 MinPoiCheckins = Annotated[
@@ -41,10 +39,21 @@ def check_one_format(as_json: bool, output_format: str | None, to: Path | None) 
 
 
 def parse_changes(assignments: list[str] | None) -> dict[str, str]:
+    return parse_assignments(assignments, "--set takes KEY=VALUE, as in --set epochs=10")
+
+
+def parse_numbers(text: str | None, usage: str) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError as error:
+        raise InputError(f"{usage}, not '{text}'.") from error
+
+
+def parse_assignments(assignments: list[str] | None, usage: str) -> dict[str, str]:
     changes = {}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in --set epochs=10, not '{assignment}'.")
+            raise InputError(f"{usage}, not '{assignment}'.")
         changes[key.strip().replace("-", "_")] = value.strip()
     return changes

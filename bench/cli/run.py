@@ -3,18 +3,23 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from bench.cli import options
 from bench.cli.invocation import INTERRUPTED, same_command
+from bench.cli.source import with_source
+
+if TYPE_CHECKING:
+    from bench.data.source import Source
 
 
+@with_source
 def command(
+    source: "Source",
     models: options.Models = None,
     all_models: options.AllModels = False,
-    dataset: options.Dataset = "nyc",
     tasks: options.Tasks = None,
     protocol: options.Protocol = "strict",
     target_time: options.TargetTime = False,
@@ -30,7 +35,6 @@ def command(
     scheduler: options.Scheduler = None,
     force: Annotated[bool, Option("--force", help="Run again even if a result is stored.")] = False,
     out: options.Out = Path("results"),
-    data_dir: options.DataDir = None,
     as_json: options.Json = False,
 ) -> None:
     """Train and score models, and print their leaderboards."""
@@ -49,8 +53,7 @@ def command(
     request = Request(
         models=models or [],
         all_models=all_models,
-        dataset=dataset,
-        data_dir=data_dir,
+        source=source,
         tasks=tasks or [],
         protocol=Protocol.named(protocol, min_poi_checkins, target_time),
         seeds=seeds,

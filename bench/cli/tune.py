@@ -3,15 +3,21 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from bench.cli import options
 from bench.cli.invocation import INTERRUPTED, same_command
+from bench.cli.source import with_source
+
+if TYPE_CHECKING:
+    from bench.data.source import Source
 
 
+@with_source
 def command(
+    source: "Source",
     models: options.Models = None,
     all_models: options.AllModels = False,
     trials: Annotated[int, Option(metavar="N", help="Trials for each study in all, earlier ones included.")] = 50,
@@ -21,7 +27,6 @@ def command(
     storage: Annotated[
         str | None, Option(metavar="URL", help="An Optuna database. SQLite in --out by default.")
     ] = None,
-    dataset: options.Dataset = "nyc",
     tasks: options.Tasks = None,
     protocol: options.Protocol = "strict",
     target_time: options.TargetTime = False,
@@ -34,7 +39,6 @@ def command(
     threads: options.Threads = None,
     scheduler: options.Scheduler = None,
     out: options.Out = Path("results"),
-    data_dir: options.DataDir = None,
     as_json: options.Json = False,
 ) -> None:
     """Search models' settings on validation data. `run` then uses the best ones."""
@@ -51,8 +55,7 @@ def command(
     request = Request(
         models=models or [],
         all_models=all_models,
-        dataset=dataset,
-        data_dir=data_dir,
+        source=source,
         tasks=tasks or [],
         protocol=Protocol.named(protocol, min_poi_checkins, target_time),
         preset=preset,

@@ -51,6 +51,18 @@ class Source:
             case _:
                 raise InputError("--bbox takes SOUTH,WEST,NORTH,EAST in degrees, as in 40.5,-74.3,40.9,-73.7.")
 
+    def options(self) -> list[str]:
+        """As they are typed. A DataFrame is left out."""
+        words = []
+        for name, value in vars(self).items():
+            if name == "columns":
+                words += [f"--column={role}={column}" for role, column in value.items()]
+            elif name == "bbox" and value:
+                words.append(f"--bbox={','.join(map(str, value))}")
+            elif isinstance(value, str | Path):
+                words += [f"--{name.replace('_', '-')}", str(value)]
+        return words
+
     @property
     def conventions(self) -> dict[str, Any]:
         """The choices that were made, and that hold for a later export of the same kind."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,13 @@ class Grade:
     user_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
+def seeded_context(seed: int, task: str, validate: Callable[[], float], **fields: Any) -> Context:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 - for models whose libraries use the global generator
+    torch.manual_seed(seed)
+    return Context(task, np.random.default_rng(seed), validate, cache_dir(), **fields)
+
+
 @dataclass
 class Harness:
     model: Model
@@ -54,9 +62,6 @@ class Harness:
         """Fit on the training rows. Validation queries come with a log that ends before the test period."""
         if self.retriever is not None:
             Harness(self.retriever, self.problem, self.device).fit(seed)
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002 - for models whose libraries use the global generator
-        torch.manual_seed(seed)
         sample = self.problem.selection.sample(_VALIDATION_SAMPLE)
 
         def validate() -> float:
@@ -70,11 +75,10 @@ class Harness:
             self.validated(metric)
             return metric
 
-        context = Context(
-            task=self.problem.task,
-            rng=np.random.default_rng(seed),
-            validate=validate,
-            cache_dir=cache_dir(),
+        context = seeded_context(
+            seed,
+            self.problem.task,
+            validate,
             device=self.device,
             target_time=self.problem.split.protocol.target_time,
             retrieve=None if self.retriever is None else partial(score_matrix, self.retriever),

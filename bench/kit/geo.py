@@ -14,7 +14,12 @@ def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
 
 def distance_km(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lon: np.ndarray) -> np.ndarray:
     """Great-circle distance."""
-    chord = np.linalg.norm(unit_vectors(lat, lon) - unit_vectors(other_lat, other_lon), axis=-1)
+    return km_between(unit_vectors(lat, lon), unit_vectors(other_lat, other_lon))
+
+
+def km_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The same, of unit vectors."""
+    chord = np.linalg.norm(points - others, axis=-1)
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
 
 

@@ -64,7 +64,6 @@ class EpochModel(Model):
     def fit(self, train: Checkins, context: Context) -> None:
         settings = self.settings
         self.network = self.build(train, context).to(context.device)
-        frozen = {name for name, weights in self.network.named_parameters() if not weights.requires_grad}
         best_metric, best_state, setbacks = -math.inf, {}, 0
         for epoch in range(1, settings.epochs + 1):
             self.network.train()
@@ -72,22 +71,35 @@ class EpochModel(Model):
                 loss = self.train_epoch(epoch - 1, context)
             if not math.isfinite(loss):
                 raise ModelError(f"the loss became {loss} in epoch {epoch}. Try a lower learning_rate.")
-            if epoch % settings.validate_every and epoch < settings.epochs:
+            if epoch == context.last_epoch or epoch == settings.epochs <= settings.validate_every:
+                context.best_epoch = epoch
+                self._freeze()
+                return  # There is no other epoch to choose.
+            if context.last_epoch or (epoch % settings.validate_every and epoch < settings.epochs):
                 continue
             self._freeze()
-            if settings.epochs <= settings.validate_every:
-                context.best_epoch = epoch
-                return  # There is only this epoch to choose.
             metric = context.validate()
             # A tie goes to the later epoch: on little data the metric saturates before the model does.
             if metric >= best_metric:
-                state = self.network.state_dict()
-                best_state, context.best_epoch = {name: state[name].clone() for name in state.keys() - frozen}, epoch
+                best_state, context.best_epoch = {name: each.clone() for name, each in self.learned().items()}, epoch
             setbacks = 0 if metric > best_metric else setbacks + 1
             best_metric = max(best_metric, metric)
             if setbacks == settings.patience:
                 break
         self.network.load_state_dict(best_state, strict=False)
+        self._freeze()
+
+    def learned(self) -> dict[str, Tensor]:
+        """The weights and buffers, less those that are frozen."""
+        frozen = {name for name, weights in self.network.named_parameters() if not weights.requires_grad}
+        return {name: values for name, values in self.network.state_dict().items() if name not in frozen}
+
+    def restore(self, train: Checkins, context: Context, learned: dict[str, Tensor]) -> None:
+        """Become the model that had learned this from these rows."""
+        self.network = self.build(train, context).to(context.device)
+        if odd := learned.keys() ^ self.learned().keys():
+            raise KeyError(min(odd))
+        self.network.load_state_dict(learned, strict=False)
         self._freeze()
 
     def _freeze(self) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from bench.data.log import Log
 from bench.errors import InputError
@@ -69,11 +68,17 @@ class Selection:
         return number
 
 
+def without_repeats(log: Log) -> Selection:
+    """The log's order puts repeats side by side."""
+    selection, repeated = Selection.everything(log), np.zeros(len(log), bool)
+    repeated[1:] = (np.diff(log.user) == 0) & (np.diff(log.poi) == 0) & (np.diff(log.time) == 0)
+    selection.drop("repeats of user, POI and time", repeated)
+    return selection
+
+
 def by_time(log: Log, validation_tenths: int, test_tenths: int) -> Selection:
     """Drop duplicates and cut. Nothing here looks ahead."""
-    selection = Selection.everything(log)
-    repeated = pd.DataFrame({"user": log.user, "poi": log.poi, "time": log.time}).duplicated().to_numpy()
-    selection.drop("repeats of user, POI and time", repeated)
+    selection = without_repeats(log)
     selection.cut(validation_tenths, test_tenths)
     return selection
 

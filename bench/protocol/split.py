@@ -1,13 +1,13 @@
 """A dataset, cut by a protocol and numbered from its training rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bench.data.datasets import Dataset
 from bench.data.hashing import hash_ids
-from bench.data.log import Log
 from bench.errors import InputError
 from bench.kit.checkins import Catalogue, Checkins, most_frequent
 from bench.protocol import pipelines
@@ -34,6 +34,14 @@ class Split:
         return self.log.head(self.starts[part + 1])
 
 
+class Numbering(NamedTuple):
+    """For each number that a model sees, the dataset's own."""
+
+    users: np.ndarray
+    pois: np.ndarray
+    categories: np.ndarray
+
+
 def select_rows(dataset: Dataset, protocol: Protocol, task: str) -> tuple[str, Selection]:
     """The pipeline that applies, in words, and what it keeps."""
     if protocol.is_strict:
@@ -54,22 +62,28 @@ def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
             f"{len(selection.rows):,} check-ins would be empty. It needs more check-ins, at more distinct times."
         )
     starts = (0, *np.cumsum(sizes).tolist())
-    log = _number(dataset.log, selection.rows, sizes[TRAIN], protocol)
-    if log.n_pois < 2:
+    log, _ = _number(dataset, selection.rows, sizes[TRAIN], protocol)
+    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps)
+
+
+def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering]:
+    """Every row as training data, less repeats."""
+    rows = pipelines.without_repeats(dataset.log).rows
+    return _number(dataset, rows, len(rows), protocol)
+
+
+def _number(dataset: Dataset, rows: np.ndarray, n_train: int, protocol: Protocol) -> tuple[Checkins, Numbering]:
+    """No later row changes a number given here, so none can change a fitted model."""
+    log, training = dataset.log, rows[:n_train]
+    users, n_users = pd.unique(log.user[rows]), len(pd.unique(log.user[training]))
+    user_number = _positions(users, len(log.user_ids))
+
+    listed = np.flatnonzero(np.bincount(log.poi[training]) >= protocol.min_poi_checkins)
+    if len(listed) < 2:
         raise InputError(
             f"'{dataset.name}' is too small to split: fewer than two POIs have {protocol.min_poi_checkins} "
             "training check-ins, so there is nothing to rank. Lower --min-poi-checkins, or use more data."
         )
-    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps)
-
-
-def _number(log: Log, rows: np.ndarray, n_train: int, protocol: Protocol) -> Checkins:
-    """No later row changes a number given here, so none can change a fitted model."""
-    training = rows[:n_train]
-    n_users = len(np.unique(log.user[training]))
-    user_number = _positions(pd.unique(log.user[rows]), len(log.user_ids))
-
-    listed = np.flatnonzero(np.bincount(log.poi[training]) >= protocol.min_poi_checkins)
     listed = listed[np.argsort(hash_ids(log.poi_ids[poi] for poi in listed))]
     poi = _positions(listed, len(log.poi_ids))[log.poi[rows]]
 
@@ -81,7 +95,7 @@ def _number(log: Log, rows: np.ndarray, n_train: int, protocol: Protocol) -> Che
     friends = user_number[log.friends]
     lat, lon = log.lat[rows], log.lon[rows]
     described = np.flatnonzero(poi[:n_train] < len(listed))
-    return Checkins(
+    checkins = Checkins(
         user=user_number[log.user[rows]],
         poi=poi,
         category=category,
@@ -94,6 +108,7 @@ def _number(log: Log, rows: np.ndarray, n_train: int, protocol: Protocol) -> Che
         friends=friends[(friends < n_users).all(axis=1)],
         openers_are_targets=protocol.is_strict,
     )
+    return checkins, Numbering(users, listed, categories)
 
 
 def _positions(chosen: np.ndarray, total: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Consoles and tables, set up alike for every command."""
 
+import re
 from typing import TextIO
 
 from rich import box
@@ -10,6 +11,11 @@ from rich.table import Table
 def make_console(stderr: bool = False, file: TextIO | None = None) -> Console:
     """A console that takes no string for markup, since many come from users."""
     return Console(stderr=stderr, file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
 
 
 def plain_table(left: list[str], right: list[str]) -> Table:

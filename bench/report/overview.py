@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 
 from bench.data.datasets import Dataset
+from bench.data.dates import DAY
 from bench.data.log import period_of
+from bench.data.times import by_hour
 from bench.errors import InputError
+from bench.evaluate.metrics import NEXT_CUTOFFS, TOPK_CUTOFFS
 from bench.kit import Checkins
 from bench.kit.queries import training_queries
 from bench.protocol.cases import Cases, Problem, make_problem
 from bench.protocol.options import Protocol
 from bench.protocol.pipelines import PART_NAMES
+from bench.report.numbers import counted
 
 
 def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
@@ -23,8 +27,7 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
             tasks[task] = _of_problem(make_problem(dataset, protocol, task))
         except InputError as error:
             tasks[task] = {"error": str(error)}
-    if all("error" in task for task in tasks.values()):
-        raise InputError(tasks["next"]["error"])
+    reading = dataset.reading
     return {
         "dataset": dataset.name,
         "origin": dataset.origin,
@@ -38,8 +41,42 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
         "friendships": len(log.friends),
         "without_position": int(np.isnan(log.lat).sum()),
         "period": period_of(log.time),
+        "columns": reading.columns,
+        "times": reading.times,
+        "skipped": [vars(fault) | {"message": str(fault)} for fault in reading.skipped],
+        "by_hour": by_hour(log.time + log.offset).tolist(),
+        "remarks": [*reading.remarks, *_outlying_dates(log.time), *_small_catalogues(tasks)],
         "tasks": tasks,
     }
+
+
+def check_usable(facts: dict[str, Any]) -> None:
+    if all("error" in task for task in facts["tasks"].values()):
+        raise InputError(facts["tasks"]["next"]["error"])
+
+
+def _outlying_dates(time: np.ndarray) -> list[str]:
+    """Those that lie further from the bulk than the bulk is long, and by over a year."""
+    low, high = time[[len(time) // 20, -1 - len(time) // 20]]
+    margin = max(high - low, 365 * DAY)
+    groups = {"before": time[time < low - margin], "after": time[time > high + margin]}
+    return [
+        f"{counted(len(group), 'check-in')}, {' to '.join(dict.fromkeys(period_of(group)))}, far {side} the rest: "
+        "is the date right?"
+        for side, group in groups.items()
+        if len(group)
+    ]
+
+
+def _small_catalogues(tasks: dict[str, Any]) -> list[str]:
+    remarks = []
+    for (name, task), cutoffs in zip(tasks.items(), (NEXT_CUTOFFS, TOPK_CUTOFFS), strict=True):
+        if "error" not in task and (useless := [k for k in cutoffs if 2 * k > task["graph"]["pois"]]):
+            remarks.append(
+                f"The catalogue of {name} has only {task['graph']['pois']} POIs, so guessing does well at the "
+                f"cut-offs from {useless[0]} on. Compare models at smaller ones."
+            )
+    return remarks
 
 
 def _of_problem(problem: Problem) -> dict[str, Any]:
@@ -80,6 +117,7 @@ def _of_cases(cases: Cases) -> dict[str, Any]:
     return {
         "steps": [vars(step) for step in cases.steps],
         "queries": len(cases.queries),
+        "unseen_users": float((np.unique(cases.queries.user) >= cases.queries.log.n_users).mean()),
         "targets": len(cases.poi),
         "in_catalogue": int((cases.poi < cases.queries.log.n_pois).sum()),
     }

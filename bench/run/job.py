@@ -12,7 +12,7 @@ from bench.kit import Context
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
-from bench.run.machine import describe_hardware, library_versions, peak_memory_mb
+from bench.run.machine import check_memory, describe_hardware, library_versions, peak_memory_mb
 from bench.run.processes import report_progress
 
 _LATENCY_QUERIES = 15
@@ -23,6 +23,7 @@ def perform(entry: Entry, problem: Problem, device: str, settings: dict[str, Any
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
         return reason
+    check_memory(model, problem.train)
     if device != "cpu":
         torch.zeros(1, device=device)  # Starts CUDA before any clock does.
         torch.cuda.reset_peak_memory_stats(device)

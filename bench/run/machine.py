@@ -9,8 +9,11 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.errors import InputError, ModelError
+from bench.kit import Checkins, Model
 from bench.run.processes import call_isolated
+
+_LIBRARY_BYTES, _BYTES_PER_CHECKIN = 400 << 20, 250
 
 
 def choose_device(wanted: str, count: Callable[[], int]) -> str:
@@ -78,6 +81,25 @@ def _keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def check_memory(model: Model, train: Checkins) -> None:
+    """Refuse a fit that the system would kill later."""
+    needed, present = _LIBRARY_BYTES + _BYTES_PER_CHECKIN * len(train) + model.memory_bytes(train), _memory_bytes()
+    if needed > present:
+        raise ModelError(
+            f"it would need about {needed / 2**30:,.1f} GB of memory, and this machine has {present / 2**30:,.1f} GB. "
+            "Raise --min-poi-checkins, choose an area with --bbox, or --set a smaller width."
+        )
+
+
+def _memory_bytes() -> int:
+    """The machine's, or a container's limit."""
+    import psutil
+
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(psutil.virtual_memory().total, int(text) if text.isdecimal() else sys.maxsize)
 
 
 def describe_hardware(device: str) -> str:

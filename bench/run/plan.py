@@ -121,6 +121,13 @@ def enter_models(request: Request, store: Store) -> list[Contestant]:
     return contestants
 
 
+def on_main_tasks(request: Request, contestants: list[Contestant]) -> list[Contestant]:
+    """Each on its main task alone, unless the request names tasks."""
+    if request.tasks or request.protocol.target_time:
+        return contestants
+    return [replace(model, tasks=model.description.tasks[:1]) for model in contestants]
+
+
 def plan_jobs(
     request: Request, contestants: list[Contestant], dataset: Dataset, device: str, store: Store
 ) -> list[Job]:

@@ -4,9 +4,9 @@ import itertools
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
+from bench.data.source import Source
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import TASKS, Protocol
 from bench.registry import Entry, find_model, registered_models
@@ -17,8 +17,7 @@ from bench.registry.description import check_preset
 class Request:
     models: Sequence[str] = ()
     all_models: bool = False
-    dataset: str | Path = "nyc"
-    data_dir: str | Path | None = None
+    source: Source = field(default_factory=Source)
     tasks: Sequence[str] = ()
     protocol: Protocol = field(default_factory=Protocol)
     seeds: int = 1
@@ -61,8 +60,7 @@ class Request:
 
     def command_for(self, entry: Entry) -> str:
         """The command that runs one model on the same data."""
-        words = ["python", "-m", "bench", "run", entry.name, "--dataset", str(self.dataset)]
-        words += ["--data-dir", str(self.data_dir)] if self.data_dir else []
+        words = ["python", "-m", "bench", "run", entry.name, *self.source.options()]
         return shlex.join(words + ([] if self.protocol.is_strict else ["--protocol", self.protocol.name]))
 
     def protocol_of(self, task: str) -> Protocol:

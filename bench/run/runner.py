@@ -27,7 +27,7 @@ class Run:
         self.boards: dict[str, Board] = {}
         """By task."""
         contestants = enter_models(request, store)
-        self.dataset = load_dataset(request.dataset, request.data_dir)
+        self.dataset = load_dataset(request.source)
         self.jobs = plan_jobs(request, contestants, self.dataset, executor.device, store)
         self.pending: list[Job] = []
         for job in self.jobs:

@@ -8,6 +8,7 @@ from bench.evaluate.metrics import PRIMARY
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
+from bench.run.machine import check_memory
 from bench.run.processes import report_progress
 
 
@@ -38,6 +39,7 @@ def attempt(entry: Entry, problem: Problem, device: str, settings: dict[str, Any
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
         return reason
+    check_memory(model, problem.train)
     harness = Harness(model, problem, device, report_progress, build_retriever(model), validated)
     try:
         harness.fit(seed=0)

@@ -11,7 +11,7 @@ from bench.data.datasets import load_dataset
 from bench.data.hashing import digest
 from bench.protocol.cases import make_problem
 from bench.run.executors import Executor
-from bench.run.plan import Job, enter_models, plan_jobs
+from bench.run.plan import Job, enter_models, on_main_tasks, plan_jobs
 from bench.run.records import Tuning
 from bench.run.request import Request
 from bench.run.store import Store
@@ -37,10 +37,8 @@ class Tuner:
     def __init__(self, request: Request, budget: Budget, store: Store, executor: Executor, storage: str | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.budget, self._store, self._executor = budget, store, executor
-        contestants = enter_models(request, store)
-        if not (request.tasks or request.protocol.target_time):
-            contestants = [replace(model, tasks=model.description.tasks[:1]) for model in contestants]
-        self.dataset = load_dataset(request.dataset, request.data_dir)
+        contestants = on_main_tasks(request, enter_models(request, store))
+        self.dataset = load_dataset(request.source)
         self.jobs = plan_jobs(replace(request, tuned=False), contestants, self.dataset, executor.device, store)
         protocols = {job.fitted_for: job.protocol for job in self.jobs}
         self._problems = {task: make_problem(self.dataset, protocol, task) for task, protocol in protocols.items()}

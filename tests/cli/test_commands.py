@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +10,7 @@ import torch
 
 from bench.cli.progress import TimeLeft
 from bench.registry import registered_models
-from support import bench, bench_json, command, write_model
+from support import bench, bench_json, command, wait_until, write_model
 
 FIELDS = [
     "model",
@@ -127,13 +126,6 @@ def test_a_diverging_model_fails_alone_and_shows_in_the_status(town_csv):
     assert done.returncode == 1
     assert "bprmf failed: the loss became nan in epoch 2" in done.stdout
     assert "1  popularity" in done.stdout
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

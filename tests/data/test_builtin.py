@@ -33,7 +33,7 @@ def serve_from(tmp_path, monkeypatch):
     """Points `nyc` and `tky` at files on a loopback server. `good.zip` has the right checksum."""
     site = tmp_path / "site"
     site.mkdir()
-    official = OFFICIAL["nyc"].archive
+    official = OFFICIAL["nyc"].archives[0]
     with zipfile.ZipFile(site / "good.zip", "w") as archive:
         for member in official.members:
             archive.writestr(member, ROWS)
@@ -43,9 +43,9 @@ def serve_from(tmp_path, monkeypatch):
 
     def point_at(*names):
         urls = tuple(f"http://127.0.0.1:{server.server_port}/{name}" for name in names)
-        archive = replace(official, urls=urls, sha256=hashlib.sha256((site / "good.zip").read_bytes()).hexdigest())
+        archive = replace(official, urls=urls, checksum=hashlib.sha256((site / "good.zip").read_bytes()).hexdigest())
         for name, source in list(OFFICIAL.items()):
-            monkeypatch.setitem(OFFICIAL, name, replace(source, archive=archive))
+            monkeypatch.setitem(OFFICIAL, name, replace(source, archives=(archive,)))
 
     yield point_at
     server.shutdown()

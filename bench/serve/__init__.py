@@ -1,0 +1,1 @@
+"""Fitting a model on a whole log, saving it, and recommending from it."""
