@@ -86,9 +86,11 @@ class Cells:
         return self.frame[role]
 
     def ids(self, role: str) -> pd.Series:
-        """Text, as a categorical whose categories are sorted."""
+        """Text, as a categorical."""
         ids = categorical(self.text(role))
         names = ids.cat.categories.to_series()
+        if matches(names, r"\d+\.0").all():  # Whole numbers that were exported as floats.
+            ids = ids.cat.rename_categories(names.str[:-2].array)
         for pattern, problem in {
             r"(?s).*[\r\n].*": "has a line break in it. Is a quote left open?",
             r"\d[.,]\d+E\+\d\d": "is a long number that a spreadsheet has rounded. Export the column as text",
@@ -98,7 +100,7 @@ class Cells:
 
     def numbers(self, role: str) -> pd.Series:
         """A column of numbers, with a decimal point or comma. Blank, "NaN", "n/a", "null" and a dash are NaN."""
-        text = self.frame[role].str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+        text = in_ascii_digits(self.frame[role]).str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
         odd = ~matches(text, _NUMBER) & text.notna()
         if odd.any():
             self.reject(odd & ~matches(text, r"(?i)nan|#?n/?a|null|none|\\N|[-–—]"), role, "is not a number")
@@ -118,6 +120,11 @@ def matches(text: pd.Series, pattern: str) -> pd.Series:
     """Which cells are wholly of this pattern."""
     found = pc.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$").fill_null(False)
     return pd.Series(found.to_numpy(zero_copy_only=False), text.index)
+
+
+def in_ascii_digits(text: pd.Series) -> pd.Series:
+    """Full-width digits and odd spaces, as their plain forms."""
+    return text if pc.all(pc.string_is_ascii(pa.array(text))).as_py() is not False else text.str.normalize("NFKC")
 
 
 def categorical(text: pd.Series) -> pd.Series:

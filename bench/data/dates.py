@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from bench.data.cells import Cells, matches
+from bench.data.cells import Cells, in_ascii_digits, matches
 from bench.data.source import DATE_ORDERS
 from bench.errors import InputError
 
 DAY = 86_400
 _UNIX = r"(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})([.,]\d+)?"
+_SERIAL, _SERIAL_OF_1970 = r"(3[6-9]|4\d|5[0-4])\d{3}([.,]\d+)?", 25_569  # The years 1998 to 2050.
 _PARTS = r"(?s)^(?P<before>[^:]*?)(?:(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,]\d+)?(?P<after>.*))?$"
 _AFTER = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<utc>z\b|utc|gmt)?\s*"
@@ -40,13 +41,17 @@ class Clocks:
 def read_clocks(cells: Cells, order: str | None) -> Clocks:
     """From the column `time`, the column `date`, or the two together."""
     role = _join_date(cells)
-    text = cells.text(role)
+    text = in_ascii_digits(cells.text(role))
     unix = matches(text, _UNIX)
     if len(text) and unix.mean() > 0.5:
         cells.reject(~unix, role, "is not Unix time, as the other rows are")
         number = np.where(unix, cells.numbers(role), 1e9)
         seconds = (number // 1000 ** np.searchsorted([1e11, 1e14, 1e17], number, "right")).astype(np.int64)
         return Clocks(seconds, np.zeros_like(seconds), np.ones(len(text), bool), "Unix time")
+    if len(text) and (serial := matches(text, _SERIAL)).mean() > 0.9:
+        cells.reject(~serial, role, "is not a spreadsheet's day number, as the other rows are")
+        seconds = np.round((np.where(serial, cells.numbers(role), 0) - _SERIAL_OF_1970) * DAY).astype(np.int64)
+        return Clocks(seconds, np.zeros_like(seconds), np.zeros(len(text), bool), "spreadsheet day numbers")
     parts = pc.extract_regex(pa.array(text.fillna("")), _PARTS)
     (before, befores), (clock, clocks), (after, afters) = (_distinct(pc.struct_field(parts, at)) for at in range(3))
     del parts

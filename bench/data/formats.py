@@ -71,7 +71,8 @@ def _read_workbook(path: Path, layout: Layout) -> Cells:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        opened_sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        sheets = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in opened_sheets}
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from error
     tops = {name: [[_text(cell) for cell in row] for row in rows[:HEADER_WITHIN_ROWS]] for name, rows in sheets.items()}

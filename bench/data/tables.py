@@ -1,6 +1,7 @@
 """A user's own data: a table of check-ins, with one of places and one of friends if there are any."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -98,8 +99,19 @@ def _details(cells: Cells) -> dict[str, pd.Series]:
     details = {"poi": cells.ids("poi"), **(cells.coordinates() if "lat" in cells else {})}
     details |= {role: categorical(cells.frame[role]) for role in _DETAILS[2:] if role in cells}
     if "category" in details:
-        details["category"] = details["category"].map(_category_names, na_action="ignore").astype("category")
+        details["category"] = _in_one_spelling(details["category"])
     return details
+
+
+def _in_one_spelling(categories: pd.Series) -> pd.Series:
+    """Names that differ only in letter case, spacing, Unicode form or a final stop take the commonest spelling."""
+    counts, usual, spelling = categories.value_counts(), dict[str, str](), {}
+    for written, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
+        name = _category_names(written)
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        spelling[written] = usual.setdefault(key, name)
+    names = pd.Categorical([spelling[written] for written in categories.cat.categories])
+    return pd.Series(names.take(categories.cat.codes, allow_fill=True), categories.index)
 
 
 def _category_names(text: str) -> str:

@@ -66,11 +66,8 @@ class History:
         poi = np.array([self.poi_numbers.get(name, log.n_pois) for name in more.poi_ids])[more.poi]
         category = np.array([*(categories.get(name, -1) for name in more.category_ids), -1])[more.category]
         added = {"user": pd.Index(user_ids).get_indexer(more.user_ids)[more.user], "poi": poi, "time": more.time}
-        # What a row leaves out, the catalogue may know.
-        for name, own in {"lat": more.lat, "lon": more.lon}.items():
-            added[name] = np.where(np.isnan(own), np.append(getattr(log.catalogue, name), np.nan)[poi], own)
+        added |= {"lat": more.lat, "lon": more.lon, "local_time": more.time + more.offset}
         added["category"] = np.where(category < 0, np.append(log.catalogue.category, log.n_categories)[poi], category)
-        added["local_time"] = more.time + more.offset
         rows = pd.DataFrame({name: np.concatenate([getattr(log, name), added[name]]) for name in _ROW_COLUMNS})
         rows = rows[~rows.duplicated(["user", "poi", "time"]) | (rows.index < len(log))]
         rows = rows.sort_values("time", kind="stable")

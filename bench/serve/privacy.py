@@ -11,7 +11,8 @@ from bench.errors import unknown_name
 _PRIVATE = re.compile(
     r"(my |private |family )?(home|house|residence|flat|apartment|condo|condominium|duplex|dorm|dormitory)s?"
     r"|.*(\(private\)|\bprivate (home|house|residence)|\bresidential\b|\bresidence hall|\bhousing\b).*"
-    r"|private|apartment (building|complex|or condo)|home \(.*\)"
+    r"|private|apartment (building|complex|or condo)|home \(.*\)|(frat|fraternity|sorority) house"
+    r"|craftsman|modern|victorian"  # Gowalla's kinds of house.
 )
 
 

@@ -42,16 +42,16 @@ class Recommender:
         exclude: "Table | Iterable[str] | None" = None,
     ) -> None:
         saved = Saved.read(Path(folder))
-        self.recipe, history, self._private = saved.recipe, saved.history, saved.private
+        self.recipe, self._history, self._private = saved.recipe, saved.history, saved.private
         self._model = build_model(self.recipe.entry(model), self.recipe.settings)
         try:
-            restore(self._model, State(saved.tree, saved.weights), history.log, self.recipe)
+            restore(self._model, State(saved.tree, saved.weights), saved.history.log, self.recipe)
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"The weights in {folder} do not fit this code of {self.recipe.model}: {error}") from error
-        self._visitors = history.log.visitors
+        self._visitors = saved.history.log.visitors
         if since is not None:
-            history = history.extended(self._read_more(since))
-        self._history, log = history, history.log
+            self._history = saved.history.extended(self._read_more(since))
+        history, log = self._history, self._history.log
         self._everyone = Queries.after(log, np.arange(len(history.user_ids) + 1))
         self._open = np.ones(log.n_pois, bool) if exclude is None else ~self._named(exclude)
         categories = np.array([*log.catalogue.category_names, ""], object)[log.catalogue.category]
@@ -150,7 +150,12 @@ class Recommender:
         reading = {name: value for name, value in self.recipe.reading.items() if name not in ("city", "bbox")}
         named = reading.pop("columns", {}).items()
         columns = {role: name for role, name in named if role in ("user", "poi", "time", "date") or not name}
-        return load_dataset(Source(table, columns=columns, **reading)).log
+        source, catalogue = Source(table, columns=columns, **reading), self._history.log.catalogue
+        if self._history.poi_numbers.keys() & set(load_dataset(source, quietly=True).log.poi_ids):
+            # The places' positions also give the rows their local time.
+            places = pd.DataFrame({"poi": self._history.poi_ids, "lat": catalogue.lat, "lon": catalogue.lon})
+            source = replace(source, pois=places)
+        return load_dataset(source).log
 
     def _named(self, places: "Table | Iterable[str]") -> np.ndarray:
         if isinstance(places, str | Path | pd.DataFrame):

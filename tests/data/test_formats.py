@@ -98,6 +98,7 @@ def test_json_numbers_keep_every_digit():
         "Sun Mar 31 18:05:00 +0000 2024",
         "20240331 18:05",
         "1711908300000000",
+        "45382.7534722222",
     ],
 )
 def test_spellings_of_one_time(spelling):

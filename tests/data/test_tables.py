@@ -61,6 +61,14 @@ def test_values(read):
     assert [log.category_names[number] for number in log.category[:2]] == ["寺", "Café"]
 
 
+def test_one_value_typed_in_several_ways(read):
+    kinds = ["Café", "Café", "CAFÉ", "Cafe\u0301.", "Ｃafé"]
+    log = read(
+        "user,poi,time,lat,lon,category\n" + "".join(f"1.0,20.0,1700000000,４８.５,2,{kind}\n" for kind in kinds)
+    )
+    assert (log.category_names, log.user_ids, log.poi_ids, set(log.lat)) == (["Café"], ["1"], ["20"], {48.5})
+
+
 def test_ids_stay_text(read):
     ids = ["007", "7", "NA", "1e5", "100000", "12345678901234567890", "12345678901234567891"]
     log = read("user,poi,time\n" + "".join(f"{each},{each},1700000000\n" for each in ids))
@@ -106,7 +114,7 @@ def test_any_parsed_column_changes_the_digest_but_not_the_identity(read):
         (CLEAN + "ann,,1700000000,1,2,\n", "line 5: poi is empty"),
         (CLEAN + "ann,x,17000", "line 5: expected 6 fields but found 3"),
         ("user,poi,time\na,x,01/02/2024 10:00\n", "line 2: time '01/02/2024 10:00'"),
-        ("user,poi,time\na,x,20240102\n", "line 2: time '20240102'"),
+        ("user,poi,time\na,x,1234.5\n", "line 2: time '1234.5'"),
         (bytes(range(256)) * 20, "not text|no header row"),
     ],
 )

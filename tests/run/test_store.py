@@ -56,7 +56,17 @@ def test_a_newer_format_is_refused(town_csv, monkeypatch):
         api.leaderboard()
 
 
-def test_format_1_opens_and_its_answers_give_its_metrics():
+def test_format_2_opens_with_its_slices_and_tuning(town_csv):
+    """`format-2` holds tuned `markov` and `popularity` on the audit's town. Never regenerate it."""
+    shutil.copytree(Path(__file__).parent / "format-2", "results")
+    row = api.leaderboard(slices=True).iloc[0]
+    assert (row["model"], row["tuning"]["trials"], row["coverage@10"]) == ("markov", 4, 1)
+    assert row["slices"]["revisit"] == pytest.approx(0.33828, abs=1e-5)
+    assert api.compare("markov", "popularity", metric="km@1").loc[0, "value_a"] == pytest.approx(row["km@1"])
+    assert api.run("markov", dataset=town_csv).loc[0, "settings"] == row["settings"]
+
+
+def test_format_1_opens_and_its_answers_give_its_metrics(town_csv):
     """`format-1` holds `frequency` on the audit's town, as the first release stored it. Never regenerate it."""
     stored = Store(shutil.copytree(Path(__file__).parent / "format-1", "results"))
     assert sorted(board.task for board in stored.boards()) == ["ctr", "next", "topk"]
@@ -67,3 +77,5 @@ def test_format_1_opens_and_its_answers_give_its_metrics():
         else:
             assert ranking_metrics(board.task, result.answers, board.query) == pytest.approx(result.metrics)
     assert api.leaderboard()["model"].tolist() == ["frequency"] * 3
+    api.run("markov", dataset=town_csv)
+    assert "revisit" in api.compare("markov", "frequency")["slice"].tolist()

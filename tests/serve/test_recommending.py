@@ -71,7 +71,7 @@ def test_a_list_is_in_the_users_own_ids_with_the_data_gone(saved, visits):
     assert listed["rank"].tolist() == list(range(1, listed["poi"].nunique() + 1))
     own = visits.query("user == '6'")
     assert listed["visited"].tolist() == listed["poi"].isin(own["poi"]).tolist()
-    assert own["poi"].mode()[0] in listed["poi"][:3].tolist()
+    assert listed["visited"][:5].all()
     assert listed.set_index("poi").loc["007", "name"] == "=1+1"
     assert listed["reason"].all()
 
@@ -119,8 +119,11 @@ def test_place_time_and_new_checkins_change_the_scores(saved, visits):
     for options in ({"at": (48.1, 11.08)}, {"time": "2024-01-05 09:00"}):
         assert not np.allclose(recommender.recommend("6", top=1000, **options)["score"], usual["score"])
     later = pd.DataFrame({"user": ["6", "new"] * 6, "poi": "p100", "time": visits["time"].max() + 3600 * np.arange(12)})
-    listed = api.load(saved, since=later).recommend(["6", "new"], top=2)
+    listed = api.load(saved, since=later).recommend(["6", "new"], top=20)
     assert (listed["poi"].tolist().count("p100"), listed["fallback"].any()) == (2, False)
+    assert "p100" not in usual["poi"][:20].tolist()
+    log = api.load(saved, since=later)._history.log
+    assert set(log.local_time - log.time) == {3600}
     pd.testing.assert_frame_equal(api.load(saved, since=visits).recommend("6", top=1000), usual)
 
 
@@ -142,7 +145,11 @@ def test_names_stay_text_in_every_output(saved):
 
 def test_a_nightly_refit_keeps_the_recipe_and_a_failed_one_keeps_the_model(town_csv):
     rows = pd.read_csv(town_csv).rename(columns={"poi": "store_no"})
-    options = {"task": "topk", "settings": {"width": 8, "epochs": 30, "patience": 2}, "columns": {"poi": "store_no"}}
+    options = {
+        "task": "topk",
+        "settings": {"width": 8, "epochs": 30, "patience": 2, "validate_every": 1},
+        "columns": {"poi": "store_no"},
+    }
     first = api.fit("lightgcn", dataset=rows[:-400], to="saved", private="gym", **options)
     assert first["curve"].index(max(first["curve"])) < first["epochs"] <= len(first["curve"])
     second = api.fit(dataset=rows, settings_from="saved")
