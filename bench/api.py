@@ -19,7 +19,8 @@ from bench.report.comparison import compare_rows
 from bench.report.leaderboards import View
 from bench.report.overview import check_usable, survey
 from bench.report.records import standings_records
-from bench.report.standings import stored_standings
+from bench.report.standings import standings_by_task, stored_standings
+from bench.report.studies import study_records
 from bench.run.auditing import audit_model
 from bench.run.executors import Resources
 from bench.run.processes import JobError
@@ -28,11 +29,27 @@ from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.store import Store
 from bench.serve.fitting import Fit
+from bench.study.studies import plan_ablation, plan_sweep
 
 if TYPE_CHECKING:
     from bench.serve.recommender import Recommender
 
-__all__ = ["InputError", "JobError", "audit", "compare", "data", "fit", "leaderboard", "load", "models", "run", "tune"]
+__all__ = [
+    "InputError",
+    "JobError",
+    "ablate",
+    "audit",
+    "compare",
+    "data",
+    "fit",
+    "leaderboard",
+    "load",
+    "models",
+    "report",
+    "run",
+    "sweep",
+    "tune",
+]
 
 
 def run(
@@ -150,6 +167,34 @@ def compare(
     return pd.DataFrame(compare_rows(tables, a, b, metric))
 
 
+def ablate(model: str | Path, *, seeds: int = 3, **options: Any) -> pd.DataFrame:
+    """Each variant that the model declares, tested against the full model. `options` are those of `sweep`."""
+    return _study(model, None, seeds=seeds, **options)
+
+
+def sweep(model: str | Path, grid: str | Mapping[str, Sequence[Any]], **options: Any) -> pd.DataFrame:
+    """Validation metrics at each point of `grid`: values by setting, or a declared sweep. `options` are `run`'s."""
+    return _study(model, [grid] if isinstance(grid, str) else grid, **options)
+
+
+def report(
+    *,
+    dataset: str | Path | Sequence[str | Path] | None = None,
+    tasks: str | Sequence[str] = (),
+    protocol: str | None = None,
+    to: str | Path | None = None,
+    out: str | Path = "results",
+) -> dict[str, Path]:
+    """Write the HTML report. It returns the `page`, and the folder of its `figures`."""
+    from bench.report.page import write_report  # Matplotlib is slow to import.
+
+    store = Store(out)
+    tables = View().select(stored_standings(store, _listed(dataset or ()), _listed(tasks), protocol))
+    page = Path(to or store.root / "report.html").expanduser()
+    write_report(store, tables, page, figures := page.with_name("figures"))
+    return {"page": page, "figures": figures}
+
+
 def models() -> pd.DataFrame:
     """The registered models."""
     rows = [(name, *entry.skim()) for name, entry in registered_models().items()]
@@ -210,10 +255,50 @@ def audit(model: str | Path, *, preset: str = "default", settings: Mapping[str, 
     return pd.DataFrame(map(vars, audit_model(str(model), preset, settings or {})))
 
 
+def _study(
+    model: str | Path,
+    grid: Sequence[str] | Mapping[str, Sequence[Any]] | None,
+    *,
+    dataset: Table = "nyc",
+    tasks: str | Sequence[str] = (),
+    protocol: str = "strict",
+    target_time: bool = False,
+    min_poi_checkins: int | None = None,
+    seeds: int = 1,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    untuned: bool = False,
+    out: str | Path = "results",
+    **more: Any,
+) -> pd.DataFrame:
+    resources = Resources(**{name: more.pop(name) for name in vars(Resources()) if name in more})
+    chosen, store = Protocol.named(protocol, min_poi_checkins, target_time), Store(out)
+    request = Request(
+        [str(model)],
+        False,
+        Source(dataset, **more),
+        _listed(tasks),
+        chosen,
+        seeds,
+        preset,
+        settings or {},
+        tuned=not untuned,
+    )
+    study, request = plan_ablation(request, store) if grid is None else plan_sweep(request, store, grid)
+    with closing(resources.open()) as executor:
+        work = study.start(request, store, executor)
+        list(work.execute())
+    for result in (each for each in work.results if each.status != "ok"):
+        raise JobError(f"{result.title} {result.status}: {result.reason}", result.traceback)
+    return _frame(
+        [record for each in standings_by_task(work.boards, work.results) for record in study_records(study, each)]
+    )
+
+
 def _listed(names: str | Path | Sequence[str | Path]) -> list[str]:
     return [str(names)] if isinstance(names, str | Path) else list(map(str, names))
 
 
 def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
-    flat = [record | record["metrics"] | record["beyond"] for record in records]
-    return pd.DataFrame(flat).drop(columns=["metrics", "beyond"])
+    flat = [record | record["metrics"] | record.get("beyond", {}) for record in records]
+    return pd.DataFrame(flat).drop(columns=["metrics", "beyond"], errors="ignore")

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 import platformdirs
 
+from bench.errors import InputError
+
 
 def cache_dir() -> Path:
     """Where downloads and text vectors are kept."""
@@ -28,3 +30,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file that the user asked for, atomically."""
+    try:
+        with atomic_write(path.expanduser()) as file:
+            file.write(content)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from error

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bench.cli import audit, compare, data, fit, leaderboard, listing, recommend, run, tune
+from bench.cli import audit, compare, data, fit, leaderboard, listing, recommend, report, run, studies, tune
 from bench.cli.invocation import same_command
 from bench.errors import InputError, UnavailableDataError
 
@@ -20,6 +20,8 @@ app.command("run")(run.command)
 app.command("tune")(tune.command)
 app.command("leaderboard")(leaderboard.command)
 app.command("compare")(compare.command)
+studies.add_to(app)
+app.command("report")(report.command)
 app.command("fit")(fit.command)
 app.command("recommend")(recommend.command)
 app.command("list")(listing.command)

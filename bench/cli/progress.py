@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Hashable
-from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from typer import Exit
 
+from bench.cli.invocation import INTERRUPTED, same_command
 from bench.evaluate.metrics import PRIMARY
 from bench.report.numbers import counted, duration
 from bench.run.plan import Job
@@ -67,8 +69,8 @@ class _Bars:
         self._console.print(line, style=style)
 
 
-def watch(run: Run, console: Console) -> None:
-    """Execute the run."""
+def watch(run: Run, console: Console, on_validation: bool = False) -> None:
+    """Execute the run, until it ends or Ctrl-C stops it."""
     dataset, jobs, bars = run.dataset, len(run.pending), _Bars(console)
     console.print(
         f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {jobs}. "
@@ -86,14 +88,23 @@ def watch(run: Run, console: Console) -> None:
         bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
         bars.show(job, f"{job.contestant.entry.name}, {job.fitted_for}", share, text)
 
-    with bars.display:
+    with suppress(KeyboardInterrupt), bars.display:
         for job, results in run.execute(on_progress):
             shares[job] = 1
             bars.remove(job)
             for result in results:
-                bars.say(_result_line(result), "red" if result.status == "failed" else "")
+                bars.say(_result_line(result, on_validation), "red" if result.status == "failed" else "")
             if results[0].traceback:
                 bars.say(results[0].traceback, "dim")
+
+
+def finish(run: Run, console: Console) -> NoReturn:
+    """Exit with the run's status."""
+    if run.pending:
+        console.print(f"\nInterrupted. Jobs left: {len(run.pending)}. Finished ones are kept. To resume:")
+        console.print(f"  {same_command(without='--force')}")
+        raise Exit(INTERRUPTED)
+    raise Exit(int(any(result.status == "failed" for result in run.results)))
 
 
 def watch_tuning(tuner: "Tuner", console: Console) -> None:
@@ -114,12 +125,12 @@ def watch_tuning(tuner: "Tuner", console: Console) -> None:
                 bars.say(_trial_line(standing, trial), "red" if trial["state"] == "failed" else "")
 
 
-def _result_line(result: Result) -> str:
+def _result_line(result: Result, on_validation: bool) -> str:
     opening = f"{result.title:<12} {result.task:<4} seed {result.seed}"
     if result.status != "ok":
         return f"{opening}  {result.status}: {result.reason}"
-    metric = PRIMARY[result.task]
-    return f"{opening}  {metric:>9} {result.metrics[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
+    metric, values = PRIMARY[result.task], result.validation if on_validation else result.metrics
+    return f"{opening}  {metric:>9} {values[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 
 def _trial_line(standing: "Standing", trial: dict[str, Any]) -> str:

@@ -5,10 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from bench.cli import options
-from bench.cli.invocation import INTERRUPTED, same_command
 from bench.cli.source import with_source
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def command(
 ) -> None:
     """Train and score models, and print their leaderboards."""
     from bench.cli.output import show_sheets
-    from bench.cli.progress import watch
+    from bench.cli.progress import finish, watch
     from bench.protocol.options import Protocol
     from bench.report.console import make_console
     from bench.report.leaderboards import View, leaderboard_sheets
@@ -67,17 +66,10 @@ def command(
     with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
         with messages.status("Reading the models and the data"):
             run = Run(request, Store(out), executor)
-        try:
-            watch(run, messages)
-        except KeyboardInterrupt:
-            messages.print("\nInterrupted.")
+        watch(run, messages)
 
     if as_json:
         print(json.dumps([plain_fields(result) for result in run.results], indent=2))
     else:
         show_sheets(leaderboard_sheets(standings_by_task(run.boards, run.results), View()), "terminal", None)
-    if run.pending:
-        messages.print(f"\nJobs left: {len(run.pending)}. Finished ones are kept. To resume:")
-        messages.print(f"  {same_command(without='--force')}")
-        raise Exit(INTERRUPTED)
-    raise Exit(int(any(result.status == "failed" for result in run.results)))
+    finish(run, messages)

@@ -3,7 +3,7 @@
 import numpy as np
 
 EARTH_RADIUS_KM = 6371.0
-_KM_PER_DEGREE = 111.2
+KM_PER_DEGREE = 111.2
 
 
 def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -41,9 +41,9 @@ class Grid:
         return np.where(np.append(self._occupied, np.nan)[cell] == squares, cell, len(self))
 
     def _squares(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-        row = np.floor(_KM_PER_DEGREE * lat / self._side_km)
-        central_lat = (row + 0.5) * self._side_km / _KM_PER_DEGREE
-        column = np.floor(_KM_PER_DEGREE * lon * np.cos(np.radians(central_lat)) / self._side_km)
+        row = np.floor(KM_PER_DEGREE * lat / self._side_km)
+        central_lat = (row + 0.5) * self._side_km / KM_PER_DEGREE
+        column = np.floor(KM_PER_DEGREE * lon * np.cos(np.radians(central_lat)) / self._side_km)
         return row * 2.0**26 + column
 
 

@@ -1,7 +1,7 @@
 """The one interface that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
+from bench.kit.exhibits import Exhibit
 from bench.kit.queries import Queries
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class Model(ABC):
     """False for a model that gives everyone the same answer."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
     """Figures from papers, by dataset and metric, shown beside ours under the `published` protocol."""
+    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """For `ablate`: each variant's name, and the settings that it changes."""
+    sweeps: ClassVar[Mapping[str, Mapping[str, Sequence[Any]]]] = {}
+    """For `sweep`: each one's name, and its settings' values. A setting with one value is pinned."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -73,6 +78,10 @@ class Model(ABC):
     def explain(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> list[str]:
         """Why `poi[i]` suits `queries[query[i]]`, in words for that user."""
         return [""] * len(poi)
+
+    def exhibits(self, train: Checkins, query: Queries) -> Sequence[Exhibit]:
+        """What the report shows of the fitted model. `query` holds one test query, for a case study."""
+        return ()
 
     def note(self) -> str:
         """How the model, with these settings, departs from its paper. Its table row says this."""

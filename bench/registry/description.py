@@ -27,6 +27,8 @@ class Description:
     retriever: str
     in_all: bool
     published: dict[str, dict[str, float]]
+    ablations: dict[str, dict[str, Any]]
+    sweeps: dict[str, dict[str, list[Any]]]
 
 
 def check_preset(preset: str) -> None:
@@ -54,6 +56,8 @@ def describe(entry: Entry, preset: str, changes: Mapping[str, Any]) -> Descripti
         retriever=model.retriever(),
         in_all=model.in_all,
         published={dataset: dict(figures) for dataset, figures in model.published.items()},
+        ablations={name: dict(changed) for name, changed in model.ablations.items()},
+        sweeps={name: {key: list(values) for key, values in grid.items()} for name, grid in model.sweeps.items()},
     )
 
 

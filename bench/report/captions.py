@@ -23,9 +23,13 @@ _EXPLANATIONS = {
 }
 
 
+def dataset_title(board: Board) -> str:
+    return board.dataset + _ORIGINS.get(board.origin, "")
+
+
 def heading(boards: Sequence[Board]) -> str:
     """The boards share their task."""
-    names = " and ".join(dict.fromkeys(board.dataset + _ORIGINS.get(board.origin, "") for board in boards))
+    names = " and ".join(dict.fromkeys(map(dataset_title, boards)))
     told = ", told the target's time" if boards[0].target_time else ""
     return f"{boards[0].task} on {names}{told}: {TASKS[boards[0].task]}"
 

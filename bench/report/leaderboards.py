@@ -15,7 +15,7 @@ from bench.report.sheet import Column, Figure, Line, Sheet, interval_text, p_tex
 from bench.report.standings import Row, Standings, check_names
 from bench.report.verdicts import Verdict, judge
 
-_SHOWN_METRICS = {
+SHOWN_METRICS = {
     "next": ("mrr", "acc@1", "acc@5", "acc@10", "acc@20", "ndcg@10"),
     "topk": ("recall@20", "recall@100", "precision@10", "hr@10", "ndcg@20"),
     "ctr": ("auc", "user_auc", "f1", "auc_nearby", "auc_same_category"),
@@ -53,7 +53,7 @@ class View:
         return tables
 
     def metrics_of(self, standings: Standings) -> list[str]:
-        usual = _SHOWN_METRICS[standings.board.task][: _METRICS_SIDE_BY_SIDE if self.side_by_side else None]
+        usual = SHOWN_METRICS[standings.board.task][: _METRICS_SIDE_BY_SIDE if self.side_by_side else None]
         wanted = [*self.metrics, *BEYOND] if self.beyond else self.metrics or usual
         return [name for name in dict.fromkeys(wanted) if name in standings.metric_names]
 

@@ -1,5 +1,6 @@
 """One job, inside its own process: fit a model, grade it, and measure what that cost."""
 
+import logging
 import statistics
 from typing import Any
 
@@ -12,6 +13,7 @@ from bench.kit import Context
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
+from bench.run.exhibits import exhibits_of
 from bench.run.machine import check_memory, describe_hardware, library_versions, peak_memory_mb
 from bench.run.processes import report_progress
 
@@ -40,7 +42,14 @@ def perform(entry: Entry, problem: Problem, device: str, settings: dict[str, Any
         "hardware": describe_hardware(device),
         "versions": library_versions(),
     }
-    return {task: costs | vars(grade) for task, grade in grades.items()}
+    results = {task: costs | vars(grade) for task, grade in grades.items()}
+    if seed == 0:
+        try:
+            with torch.no_grad():
+                results[problem.task]["exhibits"] = exhibits_of(model, problem)
+        except Exception:
+            logging.getLogger("poimark").exception("The exhibits of %s failed. Its results are kept.", entry.name)
+    return results
 
 
 def _fit_costs(context: Context, start: float, end: float, validation_seconds: float) -> dict[str, Any]:

@@ -107,7 +107,7 @@ def enter_models(request: Request, store: Store) -> list[Contestant]:
     """Resolve every model's settings, so that a misspelt one fails before any training."""
     contestants = []
     for entry, named in request.entries().items():
-        description = _described(entry, request.preset, request.changes, store)
+        description = described(entry, request.preset, request.changes, store)
         if tasks := request.tasks_of(description.tasks, named):
             code, asked = (
                 code_of(entry, description.retriever),
@@ -137,8 +137,14 @@ def plan_jobs(
             protocol = request.protocol_of(task)
             job = Job(model, model.description, dataset, protocol, task, 0, device, request.preset, request.row_label)
             job = _tuned(job, request.changes, store) if request.tuned else job
-            jobs += [replace(job, seed=seed) for seed in range(request.seeds)]
+            variants = [_variant(job, label, changes, store) for label, changes in request.variants.items()]
+            jobs += [replace(each, seed=seed) for each in variants or [job] for seed in range(request.seeds)]
     return sorted(jobs, key=lambda job: (job.seed, job.cost))
+
+
+def _variant(job: Job, label: str, changes: Mapping[str, Any], store: Store) -> Job:
+    settings = job.description.changed | dict(changes)
+    return replace(job, label=label, description=described(job.contestant.entry, job.preset, settings, store))
 
 
 def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
@@ -155,13 +161,13 @@ def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
         return job
     tuning = max(reversed(fitting), key=lambda each: (each.label == job.label, each.code == job.contestant.code))
     try:
-        description = _described(entry, job.preset, tuning.best_settings | dict(changes), store)
+        description = described(entry, job.preset, tuning.best_settings | dict(changes), store)
     except InputError as error:
         raise InputError(f"{error} The other settings are tuned ones; --untuned leaves them out.") from error
     return replace(job, description=description, tuning=tuning)
 
 
-def _described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store) -> Description:
+def described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store) -> Description:
     """Importing a model takes seconds, so a run whose results are all stored asks the store instead."""
     name = digest(entry.name, entry.attribute, fingerprint(entry), preset, repr(sorted(changes.items())))
     if (known := store.recall(name)) is not None:

@@ -27,6 +27,8 @@ class Request:
     force: bool = False
     tuned: bool = True
     """Whether to use the settings that `tune` found."""
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For a study: each label, and the settings that it changes besides."""
 
     def __post_init__(self) -> None:
         if not (self.models or self.all_models):

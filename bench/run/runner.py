@@ -10,6 +10,7 @@ from bench.data.datasets import load_dataset
 from bench.protocol.cases import Problem, make_problem
 from bench.run.boards import make_boards
 from bench.run.executors import Delivery, Executor, Order
+from bench.run.exhibits import portrait_of
 from bench.run.plan import Job, enter_models, plan_jobs
 from bench.run.processes import JobError
 from bench.run.records import Board, Result
@@ -21,8 +22,9 @@ from bench.run.store import Store, now
 class Run:
     """Making one checks the request, reads the data and splits it. `execute` does the work."""
 
-    def __init__(self, request: Request, store: Store, executor: Executor) -> None:
-        self.store, self._executor = store, executor
+    def __init__(self, request: Request, store: Store, executor: Executor, shelf: Store | None = None) -> None:
+        """With a `shelf`, results go there, and stay off the leaderboards of `store`."""
+        self.store, self._main_store, self._executor = shelf or store, store, executor
         self.results: list[Result] = []
         self.boards: dict[str, Board] = {}
         """By task."""
@@ -43,7 +45,7 @@ class Run:
                 problem = self._problems[job.fitted_for] = make_problem(self.dataset, job.protocol, job.fitted_for)
                 self.boards |= make_boards(self.dataset, problem)
         if self.pending:
-            store.check_writable()
+            self.store.check_writable()
 
     def execute(
         self, progress: Callable[[Job, float, str], None] = lambda *_: None
@@ -73,12 +75,18 @@ class Run:
             board = self.boards[task]
             sizes = {"queries": len(np.unique(board.query)), "targets": len(board.query)}
             stamps = {"board": board.id, "recorded": now(), "beside_others": delivery.beside_others}
+            exhibits = fields.pop("exhibits", None)
             results.append(job.result(task, status="ok", **stamps, **sizes, **fields))
+            if exhibits:
+                self.store.save_exhibits(board, results[-1], exhibits)
+            if not self.store.portrait(board):
+                self.store.save_portrait(board, portrait_of(self._problems[job.fitted_for]))
             self.store.save(board, results[-1])
         return results
 
     def _reuse(self, job: Job) -> bool:
-        found = [pair for task in job.tasks if (pair := self.store.find(job.key(task), job.seed, job.label))]
+        keys = [(job.key(task), job.seed, job.label) for task in job.tasks]
+        found = [pair for key in keys if (pair := self.store.find(*key) or self._main_store.find(*key))]
         if len(found) < len(job.tasks):
             return False
         for board, stored in found:
@@ -86,7 +94,7 @@ class Run:
             # A row shows what was asked for last, even if that was computed earlier.
             row = [other for other in self.store.results(board, result.model) if other.label == job.label]
             reworded = any(getattr(stored, name) != value for name, value in job.wording().items())
-            if reworded or max(row, key=lambda other: other.recorded).key != result.key:
+            if reworded or not row or max(row, key=lambda other: other.recorded).key != result.key:
                 result = replace(result, recorded=now())
                 self.store.save(board, result)
             self.boards[board.task] = board

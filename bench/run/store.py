@@ -41,7 +41,7 @@ class Store:
         if stored is None or (board.slice_names and not stored.slice_names):
             self._write(folder / "board.npz", board)
         label = digest(result.label)[:8] if result.label else "0"
-        self._write(folder / f"{_safe(result.model)}.{result.key}.{result.seed}.{label}.npz", result)
+        self._write(folder / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz", result)
 
     def find(self, key: str, seed: int, label: str) -> tuple[Board, Result] | None:
         """A finished result with this key and seed; under this label if there is one."""
@@ -56,15 +56,15 @@ class Store:
         return [board for path in sorted(self.root.glob("*/board.npz")) if (board := _read(path, Board))]
 
     def results(self, board: Board, model: str | None = None) -> list[Result]:
-        paths = sorted(self._folder(board).glob(f"{_safe(model) if model else '*'}.*.npz"))
+        paths = sorted(self._folder(board).glob(f"{safe_name(model) if model else '*'}.*.npz"))
         return [result for path in paths if (result := _read(path, Result)) and model in (None, result.model)]
 
     def save_tuning(self, tuning: Tuning) -> None:
-        self._write(self.tuning_folder / f"{_safe(tuning.model)}.{digest(tuning.study)}.npz", tuning)
+        self._write(self.tuning_folder / f"{safe_name(tuning.model)}.{digest(tuning.study)}.npz", tuning)
 
     def tunings(self, model: str | None = None) -> list[Tuning]:
         """Oldest first."""
-        paths = self.tuning_folder.glob(f"{_safe(model) if model else '*'}.*.npz")
+        paths = self.tuning_folder.glob(f"{safe_name(model) if model else '*'}.*.npz")
         found = [tuning for path in paths if (tuning := _read(path, Tuning)) and model in (None, tuning.model)]
         return sorted(found, key=lambda tuning: tuning.recorded)
 
@@ -74,18 +74,43 @@ class Store:
 
     def recall(self, name: str) -> Any:
         """A value kept by `remember`, or None."""
-        try:
-            return json.loads((self.root / ".memo" / f"{name}.json").read_bytes())
-        except (OSError, ValueError):
-            return None
+        return self._read_json(f".memo/{name}.json")
 
     def remember(self, name: str, value: Any) -> None:
         """Keep a JSON value that could be worked out again, only slowly."""
-        with self._writing(), atomic_write(self.root / ".memo" / f"{name}.json") as file:
+        self.write_json(f".memo/{name}.json", value)
+
+    def save_exhibits(self, board: Board, result: Result, exhibits: list[dict[str, Any]]) -> None:
+        self.write_json(self._exhibits_file(board, result), exhibits)
+
+    def exhibits(self, board: Board, result: Result) -> list[dict[str, Any]]:
+        return self._read_json(self._exhibits_file(board, result)) or []
+
+    def save_portrait(self, board: Board, portrait: dict[str, Any]) -> None:
+        self.write_json(f"{self._folder(board).name}/portrait.json", portrait)
+
+    def portrait(self, board: Board) -> dict[str, Any] | None:
+        return self._read_json(f"{self._folder(board).name}/portrait.json")
+
+    @property
+    def figures_folder(self) -> Path:
+        return self.root / "figures"
+
+    def write_json(self, name: str, value: Any) -> None:
+        with self._writing(), atomic_write(self.root / name) as file:
             file.write(json.dumps(value).encode())
 
+    def _read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.root / name).read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def _exhibits_file(self, board: Board, result: Result) -> str:
+        return f"{self._folder(board).name}/{safe_name(result.model)}.{result.key}.exhibits.json"
+
     def _folder(self, board: Board) -> Path:
-        return self.root / f"{_safe(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
+        return self.root / f"{safe_name(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
 
     def _write(self, path: Path, record: Board | Result | Tuning) -> None:
         text = json.dumps({"format": FORMAT_VERSION, **plain_fields(record)})
@@ -109,8 +134,8 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def _safe(name: str) -> str:
-    return re.sub(r"[^\w-]", "_", name)[:60]
+def safe_name(name: str, length: int = 60) -> str:
+    return re.sub(r"[^\w-]", "_", name)[:length]
 
 
 def _read(path: Path, kind: type[_Record]) -> _Record | None:

@@ -16,6 +16,7 @@ sample from q. `next` learns from every step of the training period, and `topk` 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -46,6 +47,7 @@ class Haunt(NeuralModel):
     network: Network
     tasks = ("next", "topk", "ctr")
     cost = 70
+    ablations: ClassVar = {f"w/o {group.replace('_', ' ')}": {group: False} for group in reasons.GROUPS}
 
     def fit(self, train: Checkins, context: Context) -> None:
         super().fit(train, context)

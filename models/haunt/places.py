@@ -46,10 +46,7 @@ def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, eviden
         for anchor, row in enumerate(anchors):
             _squared_km(points, rows.point[row], squared)
             for kind, km in enumerate(_AREA_KM):
-                if (weight := weights[kind, anchor]) > 1e-4:
-                    density = sums[_AREA + kind]
-                    for poi in range(len(squared)):
-                        density[poi] += weight * km * km / (km * km + squared[poi])
+                _add_kernel(sums[_AREA + kind], squared, weights[kind, anchor], km * km)
         sums[_AREA:] = np.log(sums[_AREA:] + np.float32(1e-4)) / 2 + 2
         evidence[span, :_CATEGORY] = sums.T
 
@@ -73,6 +70,12 @@ def _anchors(rows: Rows, past: np.ndarray, moments: Moments, query: int) -> tupl
     for kind in range(len(weights)):
         weights[kind] /= weights[kind].sum() + np.float32(0.1)
     return anchors, weights
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _add_kernel(density: np.ndarray, squared: np.ndarray, weight: float, scale: float) -> None:
+    for poi in range(len(squared) * (weight > 1e-4)):
+        density[poi] += weight * scale / (scale + squared[poi])
 
 
 @numba.njit(cache=True, fastmath=True)

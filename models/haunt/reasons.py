@@ -22,6 +22,7 @@ _WORDS = {
     "similar_users": ("people who share your places go here", 1),
     "friends": ("your friends go here", 1),
 }
+GROUPS = tuple(_WORDS)
 UNWEIGHED = "a rough match by distance and by where others go"
 
 
@@ -30,7 +31,7 @@ def contributions(columns: Sequence[str], lists: Ragged, evidence: np.ndarray, s
     totals = np.zeros((len(lists), len(columns)), np.float32)
     np.add.at(totals, lists.owner, evidence)
     excess = evidence - (totals / np.maximum(lists.lengths, 1)[:, None])[lists.owner]
-    member = np.array(columns)[:, None] == np.array(list(_WORDS))
+    member = np.array(columns)[:, None] == np.array(GROUPS)
     sides = np.array([side for _, side in _WORDS.values()])
     return (slopes * excess) @ member * ((excess[:, member.argmax(axis=0)] * sides > 0) | (sides == 0))
 

@@ -31,11 +31,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries
+from bench.kit.exhibits import Exhibit
 from bench.kit.model import join_notes
 from bench.kit.next_poi import NextPoiModel, or_popularity
 from bench.kit.softmax import softmax_loss
 
 from .clusters import Clusters
+from .exhibits import case_study, hierarchy_facts
 from .features import Features, category_vectors
 from .hierarchy import Hierarchy
 from .network import Network
@@ -53,6 +55,7 @@ class Hgl(NextPoiModel):
         "nyc": {"acc@5": 0.5468, "acc@10": 0.6267, "mrr": 0.3915},
         "tky": {"acc@5": 0.5341, "acc@10": 0.6061, "mrr": 0.4093},
     }
+    ablations: ClassVar = {"no global level": {"global_level": False}, "no hierarchy": {"hierarchy": False}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         settings = self.settings
@@ -74,6 +77,12 @@ class Hgl(NextPoiModel):
     def score(self, queries: Queries) -> Tensor:
         logits = self._states(queries) @ self.network.pois.T  # Eq. 6
         return or_popularity(logits, queries.last < 0, self.queries.log)
+
+    def exhibits(self, train: Checkins, query: Queries) -> Sequence[Exhibit]:
+        if not self.settings.hierarchy:
+            return ()
+        case = case_study(self.network, *self._prepare(query.log), np.maximum(query.last, 0))
+        return hierarchy_facts(self._prepare(train)[0]), case
 
     def note(self) -> str:
         settings = self.settings

@@ -31,6 +31,11 @@ class Attention(nn.Module):
         values = self.value.expand(heads, -1, -1).transpose(1, 2).flatten(0, 1) / heads
         return self.activation(pooled.flatten(1) @ values)
 
+    def weights(self, asking: Tensor, table: Tensor) -> Tensor:
+        """One node's attention to each row, as the mean over heads."""
+        logits = torch.einsum("hd,hdx->hx", self.query @ asking, self.key @ table.T) / len(asking) ** 0.5
+        return logits.softmax(dim=1).mean(dim=0)
+
 
 class CheckinEncoder(nn.Module):
     """h⁰ = Linear([e_user; e_poi; e_hour; e_weekday; e_district; e_street; W · category vector])."""

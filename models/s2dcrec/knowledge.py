@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bench.kit import Checkins
+from bench.kit.exhibits import Facts
 from bench.kit.graphs import undirected
 from bench.kit.knowledge import poi_attributes
 from bench.kit.memo import once_per_log
@@ -25,6 +26,16 @@ class KnowledgeGraph:
     """(users, users), symmetric."""
     transitions: sparse.csr_array
     """(POIs, POIs), symmetric: different POIs that someone visited one after the other."""
+
+    def facts(self) -> Facts:
+        (users, pois), relations = self.visited.shape, len(np.unique(self.relation)) + bool(self.friends.nnz)
+        rows = {
+            "collaborative": {"users": users, "POIs": pois, "edges": self.visited.nnz, "relations": 1},
+            "spatio-temporal": {"POIs": pois, "edges": self.transitions.nnz // 2, "relations": 1},
+            "semantic": {"users": users, "POIs": pois, "attributes": len(self.relation)}
+            | {"edges": self.attributes.nnz + self.friends.nnz // 2, "relations": relations},
+        }
+        return Facts("The graph of each view, without inverse edges", rows)
 
 
 def build_knowledge_graph(train: Checkins, settings: S2dcrecSettings) -> KnowledgeGraph:

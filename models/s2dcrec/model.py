@@ -35,7 +35,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from bench.kit import Checkins, Context
+from bench.kit import Checkins, Context, Queries
+from bench.kit.exhibits import Embeddings, Exhibit
 from bench.kit.model import join_notes
 from bench.kit.pairwise import PairwiseModel
 from bench.kit.training import decay_groups
@@ -51,6 +52,23 @@ class S2dcrec(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     cost = 35
     published: ClassVar = {"nyc": {"auc": 0.7660, "f1": 0.6825, "hr@10": 0.470}}
+    ablations: ClassVar = {
+        "w/o S": {"spatio_temporal_channel": False},
+        "w/o Sem": {"semantic_channel": False},
+        "w/o C": {"contrast": False},
+        "w/o LightGCN": {"lightgcn": False},
+        "w/o LRC-GNN": {"lrc_gnn": False},
+        "w/o GraphTrans": {"graph_trans": False},
+    }
+    sweeps: ClassVar = {
+        "alpha": {"objective": ["alpha_beta"], "alpha": [0, 0.2, 0.4, 0.6, 0.8, 1]},
+        "beta": {"objective": ["alpha_beta"], "beta": [0.001, 0.01, 0.1, 1]},
+        "k": {"semantic_layers": [1, 2, 3, 4]},
+        "k-prime": {"layers": [1, 2, 3, 4]},
+        "gamma": {"objective": ["gamma"], "gamma_bpr": [0.2, 0.4, 0.6, 0.8], "gamma_micro": [0.1, 0.3, 0.5, 0.7]},
+        "tau": {"temperature": [0.05, 0.07, 0.1]},
+        "d": {"width": [32, 64, 128]},
+    }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return Network(build_knowledge_graph(train, self.settings), self.settings)
@@ -74,6 +92,17 @@ class S2dcrec(PairwiseModel):
         sizes = (self.network.n_users, self.network.n_pois)
         pools = (torch.randperm(size, device=batch.device)[: self.settings.pool_size] for size in sizes)
         return self.network.loss(batch, *pools)
+
+    def exhibits(self, train: Checkins, query: Queries) -> Sequence[Exhibit]:
+        views, users = self.network.views(), train.n_users
+        channels = {
+            "collaborative": views.collaborative[users:],
+            "spatio-temporal": views.spatio_temporal,
+            "semantic": views.semantic[users:],
+            "fused": views.fused[users:],
+        }
+        vectors = {name: each.detach().cpu().numpy() for name, each in channels.items()}
+        return build_knowledge_graph(train, self.settings).facts(), Embeddings("POI embeddings by channel", vectors)
 
     def note(self) -> str:
         settings = self.settings

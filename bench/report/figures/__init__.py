@@ -1,0 +1,1 @@
+"""Figures that are fit for a paper."""

@@ -1,0 +1,126 @@
+"""The figures of one leaderboard."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from bench.evaluate.metrics import MISS, PRIMARY
+from bench.evaluate.significance import LEVEL, Tally, differences, holm
+from bench.report.figures.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MARKERS,
+    RED,
+    Plot,
+    canvas,
+    label_points,
+    log_axis,
+    settle,
+    short,
+)
+from bench.report.standings import Standings
+from bench.run.records import Board
+
+_MAX_PAIRED = 30  # With more, even the least p-value would not survive the correction.
+_LEAST_SECONDS = 0.1
+_CUTOFFS = np.array([1, 2, 3, 5, 10, 20, 50, 100])
+
+
+def board_name(board: Board) -> str:
+    return f"{board.dataset}-{board.protocol}-{board.task}{'-timed' * board.target_time}-{board.id[:4]}"
+
+
+def board_plots(standings: Standings) -> list[Plot]:
+    board, count = standings.board, len(standings.rows)
+    front = "Accuracy against cost. The line joins the models that no other beats on both."
+    plots = [Plot(f"{board_name(board)}-cost", front, partial(_cost, standings))]
+    if board.task != "ctr":
+        curves = "How many targets are in the top K. The leading models are named."
+        plots.append(Plot(f"{board_name(board)}-curves", curves, partial(_curves, standings)))
+    if count > 1:
+        which = f"the best {_MAX_PAIRED} models" if count > _MAX_PAIRED else "models"
+        pairs = f"Every pair of {which}, by {PRIMARY[board.task]}, with Holm's correction over all pairs."
+        plots.append(Plot(f"{board_name(board)}-pairs", pairs, partial(_pairs, standings)))
+    return plots
+
+
+def pareto_front(cost: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """The points that no other beats on both, cheapest first."""
+    order = np.lexsort((-value, cost))
+    return order[value[order] > np.append(-np.inf, np.maximum.accumulate(value[order])[:-1])]
+
+
+def pairwise_outcomes(standings: Standings) -> np.ndarray:
+    """1 where the row is significantly better than the column, −1 where it is worse, else 0."""
+    rows, metric = standings.rows[:_MAX_PAIRED], PRIMARY[standings.board.task]
+    tallies = [Tally.mean_of(standings.tallies(row, metric)) for row in rows]
+    pairs, outcomes = list(itertools.combinations(range(len(rows)), 2)), np.zeros((len(rows), len(rows)))
+    gaps = differences([(tallies[one], tallies[other]) for one, other in pairs])
+    for pair, gap, p in zip(pairs, gaps, holm([gap.p for gap in gaps]), strict=True):
+        outcomes[pair] = np.sign(gap.value) * (p < LEVEL)
+    return outcomes - outcomes.T
+
+
+def _cost(standings: Standings) -> Figure:
+    rows, metric = standings.rows, PRIMARY[standings.board.task]
+    value = np.array([row.mean(metric) for row in rows])
+    seconds = [max((row.mean("fit_seconds") or 0) + (row.mean("score_seconds") or 0), _LEAST_SECONDS) for row in rows]
+    costs = {"time to fit and score (s, log scale)": np.array(seconds)}
+    if all(memory := [row.mean("peak_memory_mb") for row in rows]):
+        costs["peak memory (MB)"] = np.array(memory)
+    figure, panels = canvas(4.9 * len(costs), 4.1, len(costs), sharey=True)
+    fronts = [pareto_front(cost, value) for cost in costs.values()]
+    for axes, (title, cost), front in zip(panels, costs.items(), fronts, strict=True):
+        axes.step(cost[front], value[front], where="post", color=BLUE, linewidth=1, alpha=0.5)
+        axes.scatter(cost, value, 20, GREY, zorder=2)
+        axes.scatter(cost[front], value[front], 30, BLUE, marker="D", zorder=3)
+        axes.set_xlabel(title)
+        axes.margins(0.13, 0.08)
+    log_axis(panels[0])
+    panels[0].set_ylabel(f"test {metric}")
+    settle(figure)
+    for axes, cost, front in zip(panels, costs.values(), fronts, strict=True):
+        colours = [BLUE if at in front else INK for at in range(len(rows))]
+        label_points(axes, np.column_stack([cost, value]), [short(row.first.title) for row in rows], colours)
+    return figure
+
+
+def _curves(standings: Standings) -> Figure:
+    board, (figure, (axes,)) = standings.board, canvas(5.6, 4.2)
+    weights = 1 / np.bincount(board.query)[board.query] / len(np.unique(board.query))
+    lines = []
+    for place, row in enumerate(standings.rows):
+        found = [(each.answers != MISS) & (each.answers <= _CUTOFFS[:, None]) for each in row.results]
+        style = {"color": GREY, "linewidth": 0.6, "alpha": 0.6, "zorder": 1}
+        if place < len(COLOURS):
+            style = {"color": COLOURS[place], "marker": MARKERS[place], "markersize": 4, "linewidth": 1.3}
+        lines += axes.plot(_CUTOFFS, np.mean(found, axis=0) @ weights, **style)  # type: ignore[arg-type]
+    names = [short(row.first.title) for row in standings.rows[: len(COLOURS)]]
+    names += [f"{len(lines) - len(names)} others"] * (len(lines) > len(names))
+    axes.legend(lines[: len(names)], names, loc="upper left")
+    log_axis(axes)
+    axes.set(xticks=_CUTOFFS, xlabel="K (log scale)", ylabel=f"test {'acc' if board.task == 'next' else 'recall'}@K")
+    return figure
+
+
+def _pairs(standings: Standings) -> Figure:
+    outcomes = pairwise_outcomes(standings)
+    np.fill_diagonal(outcomes, np.nan)
+    names, side = [short(row.first.title) for row in standings.rows[: len(outcomes)]], 2.6 + 0.11 * len(outcomes)
+    kinds = {"row is worse": RED, "within noise": "#E3E7EA", "row is better": BLUE}
+    figure, (axes,) = canvas(max(side, 4.2), side + 0.3)
+    axes.pcolormesh(
+        outcomes, cmap=ListedColormap(list(kinds.values())), vmin=-1, vmax=1, edgecolors="white", linewidth=0.8
+    )
+    axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=90)
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
+    axes.set(ylim=(len(names), 0), frame_on=False)
+    axes.tick_params(length=0, labelsize=8)
+    figure.legend([Patch(color=colour) for colour in kinds.values()], list(kinds), loc="outside upper center", ncols=3)
+    return figure

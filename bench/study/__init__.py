@@ -1,0 +1,1 @@
+"""Ablations and sweeps: variants of one model, kept off the leaderboards."""

@@ -1,0 +1,112 @@
+"""Planning a study, and finding the stored ones. Each has a results folder of its own, inside `studies`."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from bench.data.hashing import digest
+from bench.errors import InputError, unknown_name
+from bench.run.executors import Executor
+from bench.run.plan import Contestant, described, enter_models, on_main_tasks
+from bench.run.request import Request
+from bench.run.runner import Run
+from bench.run.store import Store
+
+FULL = "full"
+_MAX_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Study:
+    kind: str
+    """`ablation` or `sweep`."""
+    model: str
+    variants: dict[str, dict[str, Any]]
+    """For each row's label, the settings that it changes."""
+    axes: dict[str, list[Any]]
+    """A sweep's settings, with their values."""
+
+    def start(self, request: Request, store: Store, executor: Executor) -> Run:
+        """Variants that are stored already, here or on a leaderboard, are reused."""
+        name = (
+            f"{self.kind}-{digest(self.model, list(self.axes), request.preset, repr(sorted(request.changes.items())))}"
+        )
+        shelf = Store(store.root / "studies" / name)
+        run = Run(replace(request, variants=self.variants), store, executor, shelf)
+        shelf.write_json("study.json", asdict(self))
+        return run
+
+
+def plan_ablation(request: Request, store: Store) -> tuple[Study, Request]:
+    model, request = _contestant(request, store)
+    if not model.description.ablations:
+        raise InputError(f"{model.entry.name} declares no ablations. Give its class `ablations = {{name: settings}}`.")
+    for changes in model.description.ablations.values():
+        _check_keys(model, changes)
+    return Study("ablation", model.entry.name, {FULL: {}} | model.description.ablations, {}), request
+
+
+def plan_sweep(
+    request: Request, store: Store, wanted: Sequence[str] | Mapping[str, Sequence[Any]]
+) -> tuple[Study, Request]:
+    """`wanted` is values by setting; or words, each `KEY=V1,V2…` or the name of a sweep that the model declares."""
+    model, request = _contestant(request, store)
+    grid = dict(wanted) if isinstance(wanted, Mapping) else _parse_grid(wanted, model)
+    _check_keys(model, grid)
+    points = list(itertools.islice(itertools.product(*grid.values()), _MAX_POINTS + 1))
+    if not 1 <= sum(len(values) > 1 for values in grid.values()) <= 2 or len(points) > _MAX_POINTS:
+        declared = f" {model.entry.name} declares: {', '.join(model.description.sweeps)}." * bool(
+            model.description.sweeps
+        )
+        raise InputError(f"Sweep one or two settings over at most {_MAX_POINTS} points, as in width=32,64.{declared}")
+    axes: dict[str, list[Any]] = {key: [] for key, values in grid.items() if len(values) > 1}
+    variants, refusals = {}, []
+    for point in points:
+        try:
+            changes = dict(request.changes) | dict(zip(grid, point, strict=True))
+            settings = described(model.entry, request.preset, changes, store).settings
+        except InputError as error:
+            refusals.append(error)
+            continue
+        variants[point_label({key: settings[key] for key in axes})] = {key: settings[key] for key in grid}
+        for key, values in axes.items():
+            values += [settings[key]] * (settings[key] not in values)
+    # A pair may break a rule between two settings, which leaves a hole. A value that never works is a mistake.
+    if refusals and any(len(axes[key]) < len(grid[key]) for key in axes):
+        raise refusals[0]
+    return Study("sweep", model.entry.name, variants, axes), request
+
+
+def point_label(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
+def stored_studies(store: Store) -> list[tuple[Study, Store]]:
+    files = sorted(store.root.glob("studies/*/study.json"))
+    return [(Study(**json.loads(file.read_bytes())), Store(file.parent)) for file in files]
+
+
+def _contestant(request: Request, store: Store) -> tuple[Contestant, Request]:
+    """With the request narrowed to the main task, unless it names some. `topk` brings `ctr` along for free."""
+    (model,) = on_main_tasks(request, enter_models(request, store))
+    return model, replace(request, tasks=request.tasks or [*model.tasks, *["ctr"] * (model.tasks == ["topk"])])
+
+
+def _parse_grid(words: Sequence[str], model: Contestant) -> dict[str, Sequence[Any]]:
+    grid: dict[str, Sequence[Any]] = {}
+    for word in words:
+        key, equals, values = word.partition("=")
+        if equals:
+            grid[key.strip().replace("-", "_")] = list(dict.fromkeys(value.strip() for value in values.split(",")))
+        elif word in model.description.sweeps:
+            grid |= model.description.sweeps[word]
+        else:
+            raise InputError(f"{unknown_name('sweep', word, model.description.sweeps)} Or give KEY=V1,V2.")
+    return grid
+
+
+def _check_keys(model: Contestant, changes: Mapping[str, Any]) -> None:
+    for key in changes.keys() - model.description.settings.keys():
+        raise unknown_name(f"{model.entry.name} setting", key, model.description.settings)
