@@ -104,7 +104,7 @@ def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]
         parts.append(Part(f"By slice: {PRIMARY[board.task]}", brief(View(slices=True)), is_folded=True))
         parts.append(Part("Cold start: the least and most active users", [cold_start_sheet(standings)], is_folded=True))
     parts.append(Part("Beyond accuracy", brief(View(beyond=True)), is_folded=True))
-    if own := [each for each in {(each.model, each.label): each for each in tunings if _is_for(each, board)}.values()]:
+    if own := list({(each.model, each.label): each for each in tunings if _is_for(each, board)}.values()):
         parts.append(Part("Tuning", plots=[tuning_plot(name, own)]))
     for row in standings.rows:
         exhibits, title = store.exhibits(board, row.first), row.first.title

@@ -24,7 +24,7 @@ def study_standings(study: Study, shelf: Store) -> list[Standings]:
 def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
     """One for each variant. An ablation's has its test figure less the full model's; a sweep's, validation figures."""
     board, rows = standings.board, {row.first.label: row for row in standings.rows}
-    metric, records = PRIMARY[board.task], []
+    metric, records = PRIMARY[board.task], list[dict[str, Any]]()
     shared = {"model": study.model, "dataset": board.dataset, "protocol": board.protocol, "task": board.task}
     for label in filter(rows.__contains__, study.variants):
         row = rows[label]

@@ -18,7 +18,7 @@ _MAP_CELLS, _PERIODS, _LEAST_IN_CELL = 60, 60, 3
 
 def exhibits_of(model: Model, problem: Problem) -> list[dict[str, Any]]:
     target = _typical_target(problem)
-    query, found = problem.test.queries[problem.test.query[target : target + 1]], []
+    query, found = problem.test.queries[problem.test.query[target : target + 1]], list[dict[str, Any]]()
     for exhibit in model.exhibits(problem.train, query):
         match exhibit:
             case Facts(title, rows):

@@ -71,8 +71,7 @@ def plan_sweep(
             refusals.append(error)
             continue
         variants[point_label({key: settings[key] for key in axes})] = {key: settings[key] for key in grid}
-        for key, values in axes.items():
-            values += [settings[key]] * (settings[key] not in values)
+        axes = {key: values + [settings[key]] * (settings[key] not in values) for key, values in axes.items()}
     # A pair may break a rule between two settings, which leaves a hole. A value that never works is a mistake.
     if refusals and any(len(axes[key]) < len(grid[key]) for key in axes):
         raise refusals[0]

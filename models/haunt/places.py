@@ -3,15 +3,14 @@
 import numba
 import numpy as np
 
-from .index import CROWD_HALF_LIVES, Index, Lists, Moments, Rows
+from .index import CROWD_HALF_LIVES, Index, Lists, Moments
 
-_AREA_KM = np.array([0.7, 0.15, 3, 30, 0.15, 3, 0.5, 0.2, 1.5, 0.5], np.float32)
-"""Scales for the user's finds (four), recent finds (two), all check-ins, steps from here (two), and coming hours."""
+_AREA_KM = np.array([0.15, 0.7, 3, 30], np.float32)
 _ANCHORS = 96
 _RECENT_VISITS = 256
 PLACE_COLUMNS = (
     *("distance",) * 3,
-    *("area",) * len(_AREA_KM),
+    *("area",) * (len(_AREA_KM) + 3),
     *("category",) * 5,
     *("popularity",) * (len(CROWD_HALF_LIVES) + 2),
     *("rhythm",) * 5,
@@ -32,56 +31,43 @@ def describe_places(index: Index, history: Lists, moments: Moments, asked: Lists
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
-    """Distances from the latest check-ins, and the density of the user's check-ins around each place."""
-    rows = index.rows
+    """Distances from the latest check-ins, and the density of the places that the user has found."""
+    rows, one = index.rows, np.float32(1)
     for query in np.flatnonzero(np.diff(history.offsets)):
         past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
         span = slice(asked.offsets[query], asked.offsets[query + 1])
-        points = np.ascontiguousarray(index.point[:, asked.values[span]])
-        sums, squared = np.zeros((_CATEGORY, points.shape[1]), np.float32), np.empty(points.shape[1], np.float32)
-        for back, row in enumerate(past[:_AREA]):
-            _squared_km(points, rows.point[row] if back else moments.point[query], squared)
-            sums[back] = np.log(squared + np.float32(1e-3)) / 4
-        anchors, weights = _anchors(rows, past, moments, query)
-        for anchor, row in enumerate(anchors):
-            _squared_km(points, rows.point[row], squared)
-            for kind, km in enumerate(_AREA_KM):
-                _add_kernel(sums[_AREA + kind], squared, weights[kind, anchor], km * km)
+        pois = asked.values[span]
+        x, y, z, sums = (
+            index.point[0][pois],
+            index.point[1][pois],
+            index.point[2][pois],
+            evidence[span, :_CATEGORY].T.copy(),
+        )
+        for back, row in enumerate(past[:3]):
+            at = rows.point[row] if back else moments.point[query]
+            sums[back] = np.log((x - at[0]) ** 2 + (y - at[1]) ** 2 + (z - at[2]) ** 2 + np.float32(1e-3)) / 4
+        anchors = past[rows.is_new[past]][:_ANCHORS]
+        fading = (1 / (1 + (moments.own_day[query] - rows.day[anchors]) / 3)).astype(np.float32)
+        squared = np.empty(len(pois), np.float32)
+        for row, weight in zip(anchors, fading / fading.sum()):  # noqa: B905
+            at_x, at_y, at_z = rows.point[row]
+            for poi in range(len(pois)):
+                squared[poi] = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
+            for column in range(_AREA, _CATEGORY - 1):
+                plain = column - _AREA < len(_AREA_KM)
+                scale = _AREA_KM[column - _AREA if plain else 2 * (column - _AREA - len(_AREA_KM))] ** 2
+                share, density = one / np.float32(len(anchors)) if plain else weight, sums[column]
+                for poi in range(len(pois)):
+                    density[poi] += share * scale / (scale + squared[poi])
+        usual = past[:: len(past) // 32 + 1]
+        for row in usual:
+            at_x, at_y, at_z = rows.point[row]
+            density = sums[-1]
+            for poi in range(len(pois)):
+                squared_km = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
+                density[poi] += one / np.float32(len(usual)) / (one + 4 * one * squared_km)
         sums[_AREA:] = np.log(sums[_AREA:] + np.float32(1e-4)) / 2 + 2
         evidence[span, :_CATEGORY] = sums.T
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _anchors(rows: Rows, past: np.ndarray, moments: Moments, query: int) -> tuple[np.ndarray, np.ndarray]:
-    """The latest check-ins and earlier finds, with (`_AREA_KM`, anchors) weights that add up to about 1."""
-    earlier = past[_ANCHORS:]
-    anchors = np.concatenate((past[:_ANCHORS], earlier[rows.is_new[earlier]][:_ANCHORS]))
-    weights = np.zeros((len(_AREA_KM), len(anchors)), np.float32)
-    for anchor, row in enumerate(anchors):
-        age, apart = moments.own_day[query] - rows.day[row], (rows.clock[row] - moments.clock[query] + 0.04) % 1
-        squared_km = 0.0 if rows.previous[row] >= 0 else 1e6
-        for axis in range(3 * (rows.previous[row] >= 0)):
-            squared_km += (rows.point[rows.previous[row], axis] - moments.point[query, axis]) ** 2
-        weights[:4, anchor] = rows.is_new[row]
-        weights[4:6, anchor] = rows.is_new[row] / (1 + age / 3)
-        weights[6, anchor] = anchor < _ANCHORS
-        weights[7:9, anchor] = 1 / (1 + squared_km / 0.1) / (1 + age / 30)
-        weights[9, anchor] = 1 / (1 + (apart * 8) ** 4) / (1 + age / 30)
-    for kind in range(len(weights)):
-        weights[kind] /= weights[kind].sum() + np.float32(0.1)
-    return anchors, weights
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _add_kernel(density: np.ndarray, squared: np.ndarray, weight: float, scale: float) -> None:
-    for poi in range(len(squared) * (weight > 1e-4)):
-        density[poi] += weight * scale / (scale + squared[poi])
-
-
-@numba.njit(cache=True, fastmath=True)
-def _squared_km(points: np.ndarray, at: np.ndarray, squared: np.ndarray) -> None:
-    for poi in range(len(squared)):
-        squared[poi] = (points[0, poi] - at[0]) ** 2 + (points[1, poi] - at[1]) ** 2 + (points[2, poi] - at[2]) ** 2
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")

@@ -103,5 +103,10 @@ def label_points(axes: Axes, points: np.ndarray, labels: Sequence[str], colours:
         line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2} if reach > 4 else None
         options: Any = {"ha": "center", "va": "center", "color": colour, "fontsize": _LABEL_POINTS, "arrowprops": line}
         axes.annotate(
-            label, tuple(point), tuple(offset), textcoords="offset points", bbox={"pad": 0, "alpha": 0}, **options
+            label,
+            tuple(point),
+            (offset[0], offset[1]),
+            textcoords="offset points",
+            bbox={"pad": 0, "alpha": 0},
+            **options,
         )

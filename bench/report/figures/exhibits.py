@@ -31,7 +31,7 @@ def _embeddings(exhibit: dict[str, Any]) -> Figure:
     for axes, (title, points) in zip(panels, exhibit["panels"].items(), strict=True):
         groups = zip(np.split(np.array(points), np.cumsum(sizes)[:-1]), COLOURS, MARKERS, strict=False)
         drawn = [
-            axes.scatter(*own.T, s=7, c=colour, marker=marker, alpha=0.7, linewidths=0)
+            axes.scatter(own[:, 0], own[:, 1], s=7, c=colour, marker=marker, alpha=0.7, linewidths=0)
             for own, colour, marker in groups
         ]
         axes.set(title=short(title), xticks=[], yticks=[], xlabel="first principal axis")
@@ -75,7 +75,7 @@ def _case(exhibit: dict[str, Any]) -> Figure:
 
 
 def _portrait(portrait: dict[str, Any]) -> Figure:
-    has_map = np.any(portrait.get("visitors", 0))
+    has_map = bool(np.any(portrait.get("visitors", 0)))
     figure, (periods, hours, *rest) = canvas(6.4 + 3.4 * has_map, 3, 2 + has_map)
     days, below = np.array(portrait["days"]), np.zeros(len(portrait["days"]) - 1)
     for name, counts, colour in zip(PART_NAMES, portrait["parts"], (BLUE, COLOURS[4], RED), strict=True):

@@ -71,7 +71,7 @@ def _heat_map(study: Study, records: list[dict[str, Any]]) -> Figure:
     figure, (axes,) = canvas(2.6 + 0.65 * len(columns), 1.6 + 0.45 * len(rows))
     mesh = axes.pcolormesh(grid, cmap="cividis", edgecolors="white")
     for y, x in np.argwhere(~np.isnan(grid)):
-        colour = INK if mesh.norm(grid[y, x]) > 0.55 else "white"
+        colour = INK if grid[y, x] > (np.nanmin(grid) + np.nanmax(grid)) / 2 else "white"
         axes.text(x + 0.5, y + 0.5, f"{grid[y, x]:.4f}", ha="center", va="center", color=colour, fontsize=8)
     for axis, values in ((axes.xaxis, columns), (axes.yaxis, rows)):
         axis.set_ticks(np.arange(len(values)) + 0.5, [short(setting_text(value), 12) for value in values])
