@@ -40,13 +40,14 @@ def finding_of(standings: Standings) -> Finding:
         second, p = others[0].first.title, max(figures[row.first.title].p or 0 for row in others)
         gap = own.value - figures[second].value
         certainty = f"It beats every other model (p {'≤ ' * (p >= 0.001)}{p_text(p)}), and leads {second} by {gap:.3f}."
+    seconds = best.mean("fit_seconds") or 0
     memory = f", in {megabytes:,.0f} MB" if (megabytes := best.mean("peak_memory_mb")) else ""
     return Finding(
         best.first.title,
         f"{metric} {own.value:.3f}" + (f" (95%: {interval_text(own.interval, 3)})" if own.interval else ""),
         bool(others) and not tied,
         certainty,
-        f"It fits in {duration(best.mean('fit_seconds') or 0)} and answers a query in "
+        f"It fits in {duration(seconds) if seconds >= 0.1 else 'under 0.1 s'} and answers a query in "
         f"{best.mean('latency_ms') or 0:.1f} ms{memory}{', timed beside other jobs' * best.beside_others}.",
     )
 

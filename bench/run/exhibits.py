@@ -12,7 +12,7 @@ from bench.kit.geo import KM_PER_DEGREE
 from bench.protocol.cases import Problem
 
 _CATEGORIES, _POIS_PER_CATEGORY = 6, 120
-_ANSWERS, _LEAST_TRIP = 5, 3
+_ANSWERS, _TRIP = 5, range(3, 9)
 _MAP_CELLS, _PERIODS, _LEAST_IN_CELL = 60, 60, 3
 
 
@@ -53,7 +53,7 @@ def _typical_target(problem: Problem) -> int:
     """The middle one of those that a model could get right after a short trip. No model's answer has a say."""
     test = problem.test
     listed = test.poi < problem.train.n_pois
-    suitable = listed & (test.queries.depth(within_trajectory=True)[test.query] >= _LEAST_TRIP)
+    suitable = listed & np.isin(test.queries.depth(within_trajectory=True)[test.query], _TRIP)
     choices = np.flatnonzero(suitable if suitable.any() else listed)
     return int(choices[len(choices) // 2])
 
