@@ -128,7 +128,7 @@ def in_ascii_digits(text: pd.Series) -> pd.Series:
 
 
 def categorical(text: pd.Series) -> pd.Series:
-    return pd.Series(pd.Categorical.from_codes(*pd.factorize(text, sort=True)), text.index)
+    return pd.Series(pd.Categorical.from_codes(*pd.factorize(text)), text.index)
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

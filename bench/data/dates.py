@@ -17,12 +17,14 @@ from bench.errors import InputError
 DAY = 86_400
 _UNIX = r"(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})([.,]\d+)?"
 _SERIAL, _SERIAL_OF_1970 = r"(3[6-9]|4\d|5[0-4])\d{3}([.,]\d+)?", 25_569  # The years 1998 to 2050.
-_PARTS = r"(?s)^(?P<before>[^:]*?)(?:(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,]\d+)?(?P<after>.*))?$"
+_HEAD = r"(?s)^(?P<before>[^:]*?)(?P<hour>\d\d?)$"
+_TAIL = r"(?s)^(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,]\d+)?(?P<after>.*)$"
 _AFTER = re.compile(
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<utc>z\b|utc|gmt)?\s*"
     r"(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?:,?\s*(?P<date>(?<=\s)\d.*))?",
     re.I,
 )
+_Numbered = tuple[np.ndarray, list[str]]
 _EPOCH = datetime.date(1970, 1, 1)
 _YEARS = range(1900, 2200)
 
@@ -52,9 +54,7 @@ def read_clocks(cells: Cells, order: str | None) -> Clocks:
         cells.reject(~serial, role, "is not a spreadsheet's day number, as the other rows are")
         seconds = np.round((np.where(serial, cells.numbers(role), 0) - _SERIAL_OF_1970) * DAY).astype(np.int64)
         return Clocks(seconds, np.zeros_like(seconds), np.zeros(len(text), bool), "spreadsheet day numbers")
-    parts = pc.extract_regex(pa.array(text.fillna("")), _PARTS)
-    (before, befores), (clock, clocks), (after, afters) = (_distinct(pc.struct_field(parts, at)) for at in range(3))
-    del parts
+    (before, befores), seconds, (after, afters) = _split(text)
     tails = [_AFTER.fullmatch(each) for each in afters]
     pair, pairs = pd.factorize(before.astype(np.int64) * len(afters) + after)
     dates = [
@@ -63,7 +63,6 @@ def read_clocks(cells: Cells, order: str | None) -> Clocks:
     ]
     days, order = _days(dates, pair, order, cells, role)
     half, offset, has_zone = np.array([_zone(tail) for tail in tails], np.int32).reshape(-1, 3).T
-    seconds = np.array([_seconds(each) for each in clocks])[clock]
     if half.any():
         twelve = np.where(seconds < 13 * 3600, seconds % (DAY // 2) + (half[after] - 1) * DAY // 2, seconds)
         seconds = np.where(half[after] > 0, twelve, seconds)
@@ -90,15 +89,35 @@ def _join_date(cells: Cells) -> str:
     return "time"
 
 
-def _distinct(column: pa.Array) -> tuple[np.ndarray, list[str]]:
-    numbers, values = pd.factorize(pd.arrays.ArrowStringArray(column.fill_null("?")))
-    return numbers.astype(np.int32), values.tolist()
+def _split(text: pd.Series) -> tuple[_Numbered, np.ndarray, _Numbered]:
+    """What stands before the time of day, that time in seconds or NaN, and what stands after it.
+
+    Cut at their first colon, ten million times have only thousands of distinct halves to match.
+    """
+    text = text.fillna("")
+    if not (has_clock := text.str.contains(":", regex=False)).all():
+        text = text.where(has_clock, text + " 0:00")
+    halves = pc.split_pattern(pa.array(text), ":", max_splits=1)
+    (head, heads), (tail, tails) = (_distinct(pc.list_element(halves, at)) for at in range(2))
+    before, hour = _groups(heads, _HEAD)
+    minute, second, after = _groups(tails, _TAIL)
+    hour, minute, second = (
+        pd.to_numeric(each.replace("", "0"), errors="coerce").to_numpy(float) for each in (hour, minute, second)
+    )
+    seconds = 3600 * hour[head] + np.where((minute < 60) & (second <= 60), 60 * minute + second, np.nan)[tail]
+    (before, befores), (after, afters) = map(pd.factorize, (before, after))
+    return (before[head], befores.tolist()), np.where(seconds <= DAY, seconds, np.nan), (after[tail], afters.tolist())
 
 
-def _seconds(clock: str) -> float:
-    hour, minute, second = [*map(int, filter(str.isdecimal, clock.split(":"))), 0, 0, 0][:3]
-    seconds = hour * 3600 + minute * 60 + second
-    return seconds if seconds <= DAY and minute < 60 and second <= 60 else np.nan
+def _distinct(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    numbers, values = pd.factorize(pd.arrays.ArrowStringArray(column))
+    return numbers.astype(np.int32), pa.array(values)
+
+
+def _groups(texts: pa.Array, pattern: str) -> list[pd.Series]:
+    """A question mark in each, where the pattern does not match."""
+    found = pc.extract_regex(texts, pattern)
+    return [pc.struct_field(found, at).fill_null("?").to_pandas() for at in range(found.type.num_fields)]
 
 
 def _zone(tail: re.Match[str] | None) -> tuple[int, int, bool]:

@@ -87,11 +87,14 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     offset = _column(rows, "offset", 0).astype(np.int32)
     lat, lon = _column(rows, "lat", np.nan), _column(rows, "lon", np.nan)
 
-    pair = mix(hash_ids(user_ids)[user], hash_ids(poi_ids)[poi])
+    order = np.argsort(time)
+    equal = np.diff(time[order]) == 0
+    tied = order[places := np.flatnonzero(np.append(equal, False) | np.append(False, equal))]
+    pair = mix(hash_ids(user_ids)[user[tied]], hash_ids(poi_ids)[poi[tied]])
     # Rows that repeat user, POI and time may differ elsewhere, and one of them will be kept.
-    remainder = mix(offset, lat.view(np.int64), lon.view(np.int64), hash_ids([*category_ids, ""])[category])
-    order = np.lexsort((remainder, pair, time))
-    del pair, remainder
+    kinds = hash_ids([*category_ids, ""])[category[tied]]
+    remainder = mix(offset[tied], lat[tied].view(np.int64), lon[tied].view(np.int64), kinds)
+    order[places] = tied[np.lexsort((remainder, pair, time[tied]))]
     return Log(
         user=user[order].astype(np.int32),
         poi=poi[order].astype(np.int32),

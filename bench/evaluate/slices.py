@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.kit.checkins import Checkins, previous_rows
+from bench.kit.checkins import Checkins
 from bench.protocol.cases import Problem
 
 _ACTIVE_SHARE, _HEAD_SHARE = 0.3, 0.2
@@ -14,8 +14,7 @@ def slice_targets(problem: Problem, query: np.ndarray, poi: np.ndarray) -> dict[
     train, test = problem.train, problem.test
     slices = {}
     if problem.task == "next":
-        split = problem.split
-        returns = previous_rows(split.log.user * (int(split.place.max()) + 1) + split.place)[test.rows] >= 0
+        returns = problem.split.is_return[test.rows]
         slices = {"revisit": returns, "first visit": ~returns, "first, listed": ~returns & (poi < train.n_pois)}
     activity = _activity(train)[test.queries.known_user[query]]
     is_head = np.append(_standing(train.popularity) >= 1 - _HEAD_SHARE, False)[poi]

@@ -114,8 +114,7 @@ def next_cases(split: Split, train: Checkins, part: int, every_position: bool = 
 def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
     """One query for each user who goes somewhere new, answered from the training rows alone."""
     log, targets = split.log, _Targets(split.rows(part))
-    first_visits = np.unique(log.user * (int(split.place.max()) + 1) + split.place, return_index=True)[1]
-    targets.drop("returns to a place", ~np.isin(targets.rows, first_visits))
+    targets.drop("returns to a place", split.is_return[targets.rows])
     if not split.protocol.is_strict:
         unseen = (log.user[targets.rows] >= log.n_users) | (log.poi[targets.rows] == log.n_pois)
         targets.drop("users or POIs not seen in training", unseen)

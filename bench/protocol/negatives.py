@@ -24,31 +24,18 @@ def draw_pairs(
     catalogue: Catalogue, users: np.ndarray, query: np.ndarray, poi: np.ndarray, visited: sparse.csr_array
 ) -> Pairs:
     """Pair each target in the catalogue with places that are not in its query's row of `visited`."""
+    from bench.protocol.draws import draw_unvisited  # Numba is slow to import, and stored runs need none.
+
     usable = (poi < len(catalogue)) & (np.diff(visited.indptr)[query] < len(catalogue))
     query, poi = query[usable], poi[usable]
     everywhere = Ragged.from_groups(np.zeros(len(catalogue), np.int64), 1), np.zeros_like(poi)
     pools = (everywhere, _nearby(catalogue, poi), _same_category(catalogue, poi))
+    seen = visited.indptr.astype(np.int64), visited.indices.astype(np.int64)
     negatives = [
-        _draw(lists, pool, mix(users[query], poi, kind), query, visited) for kind, (lists, pool) in enumerate(pools)
+        draw_unvisited((lists.offsets, lists.values.astype(np.int64)), pool, seen, query, mix(users[query], poi, kind))
+        for kind, (lists, pool) in enumerate(pools)
     ]
     return Pairs(query, np.column_stack([poi, *negatives]))
-
-
-def _draw(
-    lists: Ragged, pool: np.ndarray, draws: np.ndarray, query: np.ndarray, visited: sparse.csr_array
-) -> np.ndarray:
-    """For each pair, one unvisited POI of its ascending list, uniformly."""
-    chosen = np.full(len(query), -1)
-    for pair, (asker, number, draw) in enumerate(zip(query, pool, draws.tolist(), strict=True)):
-        options = lists.values[lists.offsets[number] : lists.offsets[number + 1]]
-        seen = visited.indices[visited.indptr[asker] : visited.indptr[asker + 1]]
-        position = np.searchsorted(options, seen)
-        taken = position[position < np.searchsorted(options, seen, side="right")]
-        if len(taken) < len(options):
-            # Stepping over the taken places costs a user's history, not the catalogue.
-            free = draw % (len(options) - len(taken))
-            chosen[pair] = options[free + np.searchsorted(taken - np.arange(len(taken)), free, side="right")]
-    return chosen
 
 
 def _nearby(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:

@@ -1,6 +1,7 @@
 """A dataset, cut by a protocol and numbered from its training rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,11 @@ class Split:
     place: np.ndarray
     """A number for each row's POI that also tells apart those outside the catalogue."""
     steps: list[Step]
+
+    @cached_property
+    def is_return(self) -> np.ndarray:
+        """Whether each row's user had been to its place before."""
+        return pd.Index(self.log.user * (int(self.place.max()) + 1) + self.place).duplicated()
 
     def rows(self, part: int) -> np.ndarray:
         return np.arange(self.starts[part], self.starts[part + 1])

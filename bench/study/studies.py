@@ -27,12 +27,12 @@ class Study:
     """For each row's label, the settings that it changes."""
     axes: dict[str, list[Any]]
     """A sweep's settings, with their values."""
+    base: dict[str, Any]
+    """The preset, and the settings that the user changed in all variants."""
 
     def start(self, request: Request, store: Store, executor: Executor) -> Run:
         """Variants that are stored already, here or on a leaderboard, are reused."""
-        name = (
-            f"{self.kind}-{digest(self.model, list(self.axes), request.preset, repr(sorted(request.changes.items())))}"
-        )
+        name = f"{self.kind}-{digest(self.model, list(self.axes), self.base)}"
         shelf = Store(store.root / "studies" / name)
         run = Run(replace(request, variants=self.variants), store, executor, shelf)
         shelf.write_json("study.json", asdict(self))
@@ -45,7 +45,9 @@ def plan_ablation(request: Request, store: Store) -> tuple[Study, Request]:
         raise InputError(f"{model.entry.name} declares no ablations. Give its class `ablations = {{name: settings}}`.")
     for changes in model.description.ablations.values():
         _check_keys(model, changes)
-    return Study("ablation", model.entry.name, {FULL: {}} | model.description.ablations, {}), request
+    return Study(
+        "ablation", model.entry.name, {FULL: {}} | model.description.ablations, {}, _base(request, model)
+    ), request
 
 
 def plan_sweep(
@@ -75,7 +77,7 @@ def plan_sweep(
     # A pair may break a rule between two settings, which leaves a hole. A value that never works is a mistake.
     if refusals and any(len(axes[key]) < len(grid[key]) for key in axes):
         raise refusals[0]
-    return Study("sweep", model.entry.name, variants, axes), request
+    return Study("sweep", model.entry.name, variants, axes, _base(request, model)), request
 
 
 def point_label(point: Mapping[str, Any]) -> str:
@@ -91,6 +93,10 @@ def _contestant(request: Request, store: Store) -> tuple[Contestant, Request]:
     """With the request narrowed to the main task, unless it names some. `topk` brings `ctr` along for free."""
     (model,) = on_main_tasks(request, enter_models(request, store))
     return model, replace(request, tasks=request.tasks or [*model.tasks, *["ctr"] * (model.tasks == ["topk"])])
+
+
+def _base(request: Request, model: Contestant) -> dict[str, Any]:
+    return {"preset": request.preset, "changed": model.description.changed, "tuned": request.tuned}
 
 
 def _parse_grid(words: Sequence[str], model: Contestant) -> dict[str, Sequence[Any]]:

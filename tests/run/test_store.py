@@ -1,5 +1,6 @@
 import errno
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from bench import api
 from bench.errors import InputError
-from bench.evaluate.metrics import ctr_metrics, ranking_metrics
+from bench.evaluate.metrics import PRIMARY, ctr_metrics, ranking_metrics
 from bench.run import store
 from bench.run.store import Store
 
@@ -66,7 +67,7 @@ def test_format_2_opens_with_its_slices_and_tuning(town_csv):
     assert api.run("markov", dataset=town_csv).loc[0, "settings"] == row["settings"]
 
 
-def test_format_1_opens_and_its_answers_give_its_metrics(town_csv):
+def test_format_1_opens_and_its_answers_give_its_metrics():
     """`format-1` holds `frequency` on the audit's town, as the first release stored it. Never regenerate it."""
     stored = Store(shutil.copytree(Path(__file__).parent / "format-1", "results"))
     assert sorted(board.task for board in stored.boards()) == ["ctr", "next", "topk"]
@@ -77,5 +78,7 @@ def test_format_1_opens_and_its_answers_give_its_metrics(town_csv):
         else:
             assert ranking_metrics(board.task, result.answers, board.query) == pytest.approx(result.metrics)
     assert api.leaderboard()["model"].tolist() == ["frequency"] * 3
-    api.run("markov", dataset=town_csv)
-    assert "revisit" in api.compare("markov", "frequency")["slice"].tolist()
+    stored.save(replace(board, slice_names=["every"], slices=np.ones((1, len(board.query)), bool)), result)
+    assert api.leaderboard(slices=True).loc[0, "slices"] == pytest.approx(
+        {"every": result.metrics[PRIMARY[board.task]]}
+    )

@@ -15,7 +15,8 @@ from support import bench, bench_json, model_of, write_tunable
 @pytest.fixture
 def model(tmp_path):
     path = write_tunable(tmp_path)
-    declared = 'tasks = ("next",)\n    ablations = {"noisy": {"x": 0}, "idle": {"idle": 0}}\n    sweeps = {"main": {"x": [0.1, 0.7]}}'
+    declared = 'tasks = ("next",)\n    ablations = {"noisy": {"x": 0}, "idle": {"idle": 0}}'
+    declared += '\n    sweeps = {"main": {"x": [0.1, 0.7]}}'
     path.write_text(path.read_text().replace('tasks = ("next", "topk")', declared))
     return path
 
