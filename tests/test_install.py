@@ -64,5 +64,7 @@ def test_demo_runs(install, kind, program):
 @pytest.mark.full
 def test_the_readmes_first_command(install):
     words = re.search(r"&& \.venv/bin/python (-m bench .*)", (ROOT / "README.md").read_text(encoding="utf-8"))[1]
-    tables = call(sys.executable, *words.split(), env=install("wheel"))
+    tables = call(sys.executable, *words.split(), env=(environment := install("wheel")))
     assert all(name in tables for name in registered_models())
+    assert "report.html" in call(sys.executable, "-m", "bench", "report", env=environment)
+    assert "{lightgcn," in call(sys.executable, "-m", "bench", "leaderboard", "--format", "bibtex", env=environment)

@@ -1,4 +1,5 @@
 import functools
+import gzip
 import hashlib
 import sys
 import threading
@@ -13,6 +14,7 @@ from bench.cli import main
 from bench.data.builtin import OFFICIAL
 from bench.data.datasets import load_dataset
 from bench.data.demo import simulate_city
+from bench.data.download import Archive
 from bench.errors import InputError
 from bench.kit.geo import distance_km
 
@@ -72,6 +74,15 @@ def test_a_failed_download_says_what_to_put_where(serve_from, tmp_path, monkeypa
     for part in ("HTTP 404", "wrong checksum", f"save it as mine/{FILE}", "--data-dir mine --task next --dataset demo"):
         assert part in message
     assert not list(tmp_path.glob("cache/*"))
+
+
+def test_a_plain_file_is_downloaded_as_it_is(serve_from, tmp_path, monkeypatch):
+    name, content = OFFICIAL["gowalla"].file_name, gzip.compress(b"0\t2010-10-19T23:55:27Z\t30.2\t-97.7\t22\n")
+    (tmp_path / "site" / name).write_bytes(content)
+    serve_from(name)
+    archive = Archive(OFFICIAL["gowalla"].archives[0].urls, f"md5:{hashlib.md5(content).hexdigest()}")
+    monkeypatch.setitem(OFFICIAL, "gowalla", replace(OFFICIAL["gowalla"], archives=(archive,)))
+    assert load_dataset("gowalla").log.poi_ids == ["22"]
 
 
 def test_a_local_file_with_other_rows_is_used_and_labelled(tmp_path):

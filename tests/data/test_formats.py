@@ -3,6 +3,7 @@ import datetime
 import gzip
 import json
 import lzma
+import os
 import zipfile
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from bench.data import cells
 from bench.data.datasets import load_dataset
 from bench.data.source import Source
 from bench.errors import InputError
-from support import bench
+from support import bench, bench_json
 
 IDS = ["007", "7", "NA", "1e5", "12345678901234567890"]
 FRAME = pd.DataFrame(
@@ -133,6 +134,13 @@ def test_where_local_time_comes_from():
     assert offsets("") == (["2024-07-01T11:00:00", "2024-07-02T12:00:00"], [-240] * 2)
     assert offsets("+05:30")[1] == [330] * 2
     assert offsets("+05:30", timezone="asia/tokyo") == (["2024-07-01T14:30:00", "2024-07-02T15:30:00"], [540] * 2)
+
+
+def test_local_hours_do_not_depend_on_the_machines_zone(town_csv):
+    rows = pd.read_csv(town_csv)
+    rows.assign(time=pd.to_datetime(rows["time"], unit="s").dt.strftime("%d %b %Y %H:%M")).to_csv("v.csv", index=False)
+    facts = bench_json("data", "v.csv", "--times-are", "utc", env=os.environ | {"TZ": "Asia/Tokyo"})
+    assert facts["by_hour"] == np.bincount((rows["time"] // 3600 + 1) % 24, minlength=24).tolist()
 
 
 def test_utc_is_suggested_when_the_lull_falls_in_daytime():

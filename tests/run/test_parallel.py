@@ -95,6 +95,7 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_is_killed(town_csv, t
     assert metrics_of(json.loads(printed)) == metrics_of(bench_json(*words, "--threads", 1, "--out", "local"))
 
 
+@pytest.mark.full
 def test_a_cluster_gives_the_local_trials_and_a_killed_command_frees_it(town_csv, tmp_path, cluster):
     words = ("tune", write_tunable(tmp_path), "--dataset", town_csv, "--trials", 6)
     remote, local = bench_json(*words, "--scheduler", cluster[0]), bench_json(*words, "--out", "local")

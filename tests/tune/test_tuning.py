@@ -137,6 +137,13 @@ def test_every_search_space_draws_settings_that_its_model_accepts():
 
 
 @pytest.mark.full
+def test_all_tunes_every_model_that_has_a_search_space(town_csv):
+    studies = api.tune(dataset=town_csv, trials=3, settings={"epochs": 1}).set_index("model")
+    assert set(studies.query("status != 'ok'").index) == {"popularity", "frequency", "tallrec"}
+    assert set(studies.query("status == 'ok'")["completed"]) == {3}
+
+
+@pytest.mark.full
 def test_the_study_opens_in_optuna_dashboard(town_csv, tmp_path):
     name = tuned(write_tunable(tmp_path), town_csv, 3)["study"]
     with socket.create_server(("127.0.0.1", 0)) as spare:
