@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bench.kit.geo import nearest_points, unit_vectors
 from bench.kit.memo import once_per_log
-from bench.kit.ragged import Ragged
+from bench.kit.ragged import Ragged, stable_order
 
 DAY_SECONDS = 86_400
 TRAJECTORY_GAP_SECONDS = DAY_SECONDS
@@ -179,9 +179,9 @@ class Checkins:
 
 def previous_rows(user: np.ndarray) -> np.ndarray:
     """For each row, the last earlier one with the same user, or -1."""
-    order = np.argsort(user, kind="stable")
+    order = stable_order(user)
     previous = np.full(len(user), -1)
-    previous[order[1:]] = np.where(user[order[1:]] == user[order[:-1]], order[:-1], -1)
+    previous[order[1:]] = np.where(np.diff(user[order]) == 0, order[:-1], -1)
     return previous
 
 

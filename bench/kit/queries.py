@@ -82,6 +82,11 @@ class Queries:
 
 def training_queries(train: Checkins, with_target_time: bool = False) -> tuple[Queries, np.ndarray]:
     """Next-POI queries made as the test's are, in event order, with the POIs that answer them."""
-    asked = train.previous >= 0 if train.openers_are_targets else ~train.opens_trajectory
-    rows = np.flatnonzero(asked & (train.poi < train.n_pois))
+    rows = training_rows(train)
     return Queries.before(train, rows, with_target_time), train.poi[rows]
+
+
+def training_rows(train: Checkins) -> np.ndarray:
+    """The rows that answer them."""
+    asked = train.previous >= 0 if train.openers_are_targets else ~train.opens_trajectory
+    return np.flatnonzero(asked & (train.poi < train.n_pois))

@@ -5,6 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 
+def stable_order(group: np.ndarray) -> np.ndarray:
+    """A stable argsort of whole numbers. Sorting them with their positions packed in is several times faster."""
+    count = max(len(group), 1)
+    if (int(np.abs(group).max(initial=0)) + 1) * count >= 2**63:
+        return np.argsort(group, kind="stable")
+    return np.sort(group.astype(np.int64) * count + np.arange(len(group))) % count
+
+
 @dataclass(frozen=True, eq=False)
 class Ragged:
     """List `i` is `values[offsets[i]:offsets[i + 1]]`."""
@@ -19,7 +27,7 @@ class Ragged:
     @classmethod
     def from_groups(cls, group: np.ndarray, n_groups: int) -> "Ragged":
         """For each group, the positions in `group` that belong to it, in order."""
-        return cls.from_lengths(np.bincount(group, minlength=n_groups), np.argsort(group, kind="stable"))
+        return cls.from_lengths(np.bincount(group, minlength=n_groups), stable_order(group))
 
     @classmethod
     def from_padded(cls, padded: np.ndarray) -> "Ragged":

@@ -1,6 +1,6 @@
 """Each task's queries and targets, for validation and for test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -66,22 +66,26 @@ class Problem:
 def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:
     split = make_split(dataset, protocol, task)
     train = split.through(TRAIN)
-    parts = []
-    for part in (VALIDATION, TEST):
-        cases = (next_cases if task == "next" else new_place_cases)(split, train, part)
-        if not (cases.poi < train.n_pois).any():
-            wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
-            other = "topk" if task == "next" else "next"
-            raise InputError(
-                f"The {PART_NAMES[part]} split of '{dataset.name}' is empty for the task {task}: no row in it is "
-                f"{wanted} at a catalogue POI. Use more data, a lower --min-poi-checkins, or --task {other}."
-            )
-        parts.append(cases)
-    validation, test = parts
+    validation, test = (make_cases(dataset, split, train, task, part) for part in (VALIDATION, TEST))
+    if task != "next":
+        validation, test = _with_pairs(split, validation, VALIDATION), _with_pairs(split, test, TEST)
     selection = validation
     if task == "next" and not protocol.is_strict:
         selection = next_cases(split, train, VALIDATION, every_position=True)
     return Problem(task, split, train, validation, test, selection)
+
+
+def make_cases(dataset: Dataset, split: Split, train: Checkins, task: str, part: int) -> Cases:
+    """For ranking, without the pairs of `ctr`."""
+    cases = (next_cases if task == "next" else new_place_cases)(split, train, part)
+    if not (cases.poi < train.n_pois).any():
+        wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
+        other = "topk" if task == "next" else "next"
+        raise InputError(
+            f"The {PART_NAMES[part]} split of '{dataset.name}' is empty for the task {task}: no row in it is "
+            f"{wanted} at a catalogue POI. Use more data, a lower --min-poi-checkins, or --task {other}."
+        )
+    return cases
 
 
 @dataclass
@@ -120,9 +124,14 @@ def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
         targets.drop("users or POIs not seen in training", unseen)
     rows = targets.rows[np.lexsort((log.poi[targets.rows], log.user[targets.rows]))]
     users, query = np.unique(log.user[rows], return_inverse=True)
-    before, by_the_end = (_visited(log, split.starts[edge])[users] for edge in (part, part + 1))
-    pairs = draw_pairs(log.catalogue, users, query, log.poi[rows], by_the_end)
-    return Cases(Queries.after(train, users), query, log.poi[rows], rows, before, pairs, targets.steps)
+    before = _visited(log, split.starts[part])[users]
+    return Cases(Queries.after(train, users), query, log.poi[rows], rows, before, steps=targets.steps)
+
+
+def _with_pairs(split: Split, cases: Cases, part: int) -> Cases:
+    users = cases.queries.user
+    by_the_end = _visited(split.log, split.starts[part + 1])[users]
+    return replace(cases, pairs=draw_pairs(split.log.catalogue, users, cases.query, cases.poi, by_the_end))
 
 
 def _visited(log: Checkins, end: int) -> sparse.csr_array:

@@ -1,8 +1,10 @@
 """What was read from a dataset, what each step of a protocol dropped, and what is left."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bench.data.datasets import Dataset
 from bench.data.dates import DAY
@@ -11,10 +13,11 @@ from bench.data.times import by_hour
 from bench.errors import InputError
 from bench.evaluate.metrics import NEXT_CUTOFFS, TOPK_CUTOFFS
 from bench.kit import Checkins
-from bench.kit.queries import training_queries
-from bench.protocol.cases import Cases, Problem, make_problem
+from bench.kit.queries import training_rows
+from bench.protocol.cases import Cases, make_cases
 from bench.protocol.options import Protocol
-from bench.protocol.pipelines import PART_NAMES
+from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION
+from bench.protocol.split import Split, make_split
 from bench.report.numbers import counted
 
 
@@ -22,11 +25,8 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
     """Plain JSON values. A task that the data cannot support has an `error` in place of its figures."""
     log = dataset.log
     tasks: dict[str, Any] = {}
-    for task in ("next", "topk"):
-        try:
-            tasks[task] = _of_problem(make_problem(dataset, protocol, task))
-        except InputError as error:
-            tasks[task] = {"error": str(error)}
+    for names in [["next", "topk"]] if protocol.is_strict else [["next"], ["topk"]]:
+        tasks |= _of_tasks(dataset, protocol, names)
     reading = dataset.reading
     return {
         "dataset": dataset.name,
@@ -79,23 +79,36 @@ def _small_catalogues(tasks: dict[str, Any]) -> list[str]:
     return remarks
 
 
-def _of_problem(problem: Problem) -> dict[str, Any]:
-    split, train = problem.split, problem.train
+def _of_tasks(dataset: Dataset, protocol: Protocol, names: Sequence[str]) -> dict[str, Any]:
+    """These tasks share their split."""
+    try:
+        split = make_split(dataset, protocol, names[0])
+    except InputError as error:
+        return {name: {"error": str(error)} for name in names}
+    train, tasks = split.through(TRAIN), dict[str, Any]()
+    for name in names:
+        try:
+            tasks[name] = {
+                PART_NAMES[part]: _of_cases(make_cases(dataset, split, train, name, part)) for part in (VALIDATION, TEST)
+            }
+        except InputError as error:
+            tasks[name] = {"error": str(error)}
+    shared = _of_split(split) | {"graph": _of_graph(train)}
+    samples = {"next": len(training_rows(train)), "topk": train.visited.nnz}
+    return {name: own if "error" in own else shared | own | {"training_samples": samples[name]} for name, own in tasks.items()}
+
+
+def _of_split(split: Split) -> dict[str, Any]:
     parts = {}
     for part, name in enumerate(PART_NAMES):
         rows = split.rows(part)
-        users = len(np.unique(split.log.user[rows]))
+        users = len(pd.unique(split.log.user[rows]))
         parts[name] = {"checkins": len(rows), "users": users, "period": period_of(split.log.time[rows])}
-    samples = len(training_queries(train)[1]) if problem.task == "next" else train.visited.nnz
     return {
         "pipeline": split.pipeline,
         "steps": [vars(step) for step in split.steps],
         "parts": parts,
         "trajectories": int(split.log.opens_trajectory.sum()),
-        "training_samples": samples,
-        "graph": _of_graph(train),
-        "validation": _of_cases(problem.validation),
-        "test": _of_cases(problem.test),
     }
 
 
@@ -108,7 +121,7 @@ def _of_graph(train: Checkins) -> dict[str, Any]:
         "pairs": pairs,
         "pairs_per_user": pairs / train.n_users,
         "density": pairs / (train.n_users * train.n_pois),
-        "transitions": len(np.unique((before * train.n_pois + after)[before != after])),
+        "transitions": len(pd.unique((before * train.n_pois + after)[before != after])),
         "friendships": len(train.friends),
     }
 
@@ -117,7 +130,7 @@ def _of_cases(cases: Cases) -> dict[str, Any]:
     return {
         "steps": [vars(step) for step in cases.steps],
         "queries": len(cases.queries),
-        "unseen_users": float((np.unique(cases.queries.user) >= cases.queries.log.n_users).mean()),
+        "unseen_users": float((pd.unique(cases.queries.user) >= cases.queries.log.n_users).mean()),
         "targets": len(cases.poi),
         "in_catalogue": int((cases.poi < cases.queries.log.n_pois).sum()),
     }

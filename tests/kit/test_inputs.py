@@ -4,6 +4,7 @@ import pytest
 from bench.kit import Queries
 from bench.kit.geo import Grid, distance_km
 from bench.kit.queries import training_queries
+from bench.kit.ragged import stable_order
 from bench.kit.sequences import Asked
 from support import DAY, built, checkins_of
 
@@ -45,3 +46,9 @@ def test_geography():
     grid = Grid(lat, lon, side_km=1)
     assert grid.cell(lat, lon).tolist() == [0, 0, 1, 2]
     assert grid.cell(np.array([0.0]), np.array([0.0])).tolist() == [len(grid)]
+
+
+@pytest.mark.parametrize("largest", [3, 2**62])
+def test_stable_order_is_numpys(largest):
+    group = np.random.default_rng(0).choice([-1, 0, 2, largest], 200)
+    assert stable_order(group).tolist() == np.argsort(group, kind="stable").tolist()
