@@ -89,13 +89,17 @@ def _of_tasks(dataset: Dataset, protocol: Protocol, names: Sequence[str]) -> dic
     for name in names:
         try:
             tasks[name] = {
-                PART_NAMES[part]: _of_cases(make_cases(dataset, split, train, name, part)) for part in (VALIDATION, TEST)
+                PART_NAMES[part]: _of_cases(make_cases(dataset, split, train, name, part))
+                for part in (VALIDATION, TEST)
             }
         except InputError as error:
             tasks[name] = {"error": str(error)}
     shared = _of_split(split) | {"graph": _of_graph(train)}
     samples = {"next": len(training_rows(train)), "topk": train.visited.nnz}
-    return {name: own if "error" in own else shared | own | {"training_samples": samples[name]} for name, own in tasks.items()}
+    return {
+        name: own if "error" in own else shared | own | {"training_samples": samples[name]}
+        for name, own in tasks.items()
+    }
 
 
 def _of_split(split: Split) -> dict[str, Any]:
