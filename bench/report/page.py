@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from joblib import Parallel, delayed
 
 from bench.cache import write_bytes
 from bench.evaluate.metrics import PRIMARY
@@ -21,9 +22,12 @@ from bench.report.leaderboards import View, leaderboard_sheets
 from bench.report.sheet import Sheet
 from bench.report.standings import Standings
 from bench.report.studies import study_sheets, study_standings
+from bench.run.machine import usable_threads
 from bench.run.records import Board, Tuning
 from bench.run.store import Store
 from bench.study.studies import stored_studies
+
+_PLOTS_PER_PROCESS = 5
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,7 @@ def write_report(store: Store, tables: Sequence[Standings], to: Path, figures: P
         )
     )
 
-    def image(plot: Plot) -> str:
-        return base64.b64encode(plot.save(figures)).decode()
-
+    images = _draw([plot for section in sections for part in section.parts for plot in part.plots], figures)
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -79,9 +81,16 @@ def write_report(store: Store, tables: Sequence[Standings], to: Path, figures: P
     ]
     datasets = list(dict.fromkeys(captions.dataset_title(each.board) for each in tables))
     page = environment.get_template("page.html").render(
-        sections=sections, findings=findings, datasets=datasets, image=image
+        sections=sections, findings=findings, datasets=datasets, images=images
     )
     write_bytes(to, page.encode())
+
+
+def _draw(plots: list[Plot], folder: Path) -> dict[Plot, str]:
+    """Each PNG in Base64. Drawing is most of the report's time, so many figures are shared among processes."""
+    jobs = max(min(usable_threads(), len(plots) // _PLOTS_PER_PROCESS), 1)
+    files = Parallel(jobs)(delayed(plot.save)(folder.resolve()) for plot in plots)
+    return {plot: base64.b64encode(file).decode() for plot, file in zip(plots, files, strict=True)}
 
 
 def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]) -> Section:

@@ -35,7 +35,7 @@ _STYLE: Any = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plot:
     name: str
     caption: str
@@ -85,9 +85,12 @@ def label_points(axes: Axes, points: np.ndarray, labels: Sequence[str], colours:
     axes.autoscale_view()
     spots, frame = axes.transData.transform(points) * to_points, axes.bbox.get_points() * to_points
     taken = [np.array([spot - 3, spot + 3]) for spot in spots]
+    for steps in axes.lines:  # Steps are level or upright, so each is a thin box.
+        corners = axes.transData.transform(steps.get_path().vertices) * to_points
+        taken += [np.sort(ends, axis=0) + np.array([[-1], [1]]) for ends in itertools.pairwise(corners)]
     angles = np.radians([0, 180, 90, 270, 35, 145, 325, 215, 65, 115, 295, 245])
     for spot, point, label, colour in zip(spots, points, labels, colours, strict=True):
-        half, best = np.array([0.3 * len(label) + 0.1, 0.55]) * _LABEL_POINTS, (np.inf, np.zeros(2), 0)
+        half, best = np.array([0.3 * len(label) + 0.2, 0.55]) * _LABEL_POINTS, (np.inf, np.zeros(2), 0)
         boxes = np.array(taken)
         for reach, angle in itertools.product((4, 10, 18, 28, 40, 55), angles):
             direction = np.array([np.cos(angle), np.sin(angle)])

@@ -44,8 +44,8 @@ def _embeddings(exhibit: dict[str, Any]) -> Figure:
 
 def _case(exhibit: dict[str, Any]) -> Figure:
     figure, panels = canvas(9.8, 4.9, 2)
-    own = [layer for layer in exhibit["layers"] if layer["role"] != "model"]
-    for axes, title in zip(panels, ("all that it sees", "around the trajectory"), strict=True):
+    own = {layer["role"]: np.hypot(layer["east"], layer["north"]) for layer in exhibit["layers"]}
+    for axes, title in zip(panels, ("all that it sees", "around the last check-in"), strict=True):
         drawn = []
         for number, layer in enumerate(exhibit["layers"]):
             at = (layer["east"], layer["north"])
@@ -60,12 +60,9 @@ def _case(exhibit: dict[str, Any]) -> Figure:
                     sizes = 12 + 700 * np.array(layer["weights"] or 0)
                     drawn.append(axes.scatter(*at, sizes, _LAYER_COLOURS[number % 4], alpha=0.5, linewidths=0))  # type: ignore[arg-type]
         axes.set(title=title, xlabel="km east of the last check-in", ylabel="km north")
-    points = np.concatenate([np.column_stack([layer["east"], layer["north"]]) for layer in own])
-    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    middle, reach = (low + high) / 2, 0.6 * (high - low).max() + 0.1
-    panels[1].set(xlim=middle[0] + np.array([-1.25, 1.25]) * reach, ylim=middle[1] + np.array([-1, 1]) * reach)
+    reach = 1.2 * np.nanmax([*own["truth"], np.median(own["answers"]), 0.2])
     panels[0].set_aspect("equal", "datalim")
-    panels[1].set_aspect("equal")
+    panels[1].set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     legend = figure.legend(
         drawn, [short(layer["name"], 44) for layer in exhibit["layers"]], loc="outside lower center", ncols=3
     )
