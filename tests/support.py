@@ -1,6 +1,7 @@
 """Helpers that many tests share."""
 
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -170,7 +171,15 @@ def wait_until(condition, seconds=120):
 
 
 def start(*words):
-    return subprocess.Popen(command(*words), stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+    return subprocess.Popen(
+        command(*words),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    )
 
 
 def assert_all_end(processes):

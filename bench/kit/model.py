@@ -97,7 +97,8 @@ class Model(ABC):
 
     def memory_bytes(self, train: Checkins) -> int:
         """Roughly what a fit needs beyond the data: by default, embeddings with their gradients and Adam's state."""
-        return 16 * (train.n_users + train.n_pois) * getattr(self.settings, "width", 1)
+        width = getattr(self.settings, "width", None)
+        return 16 * (train.n_users + train.n_pois) * (width if isinstance(width, int) else 1)
 
     def count_parameters(self) -> int:
         """The number of learned values."""

@@ -10,7 +10,7 @@ import torch
 
 from bench.cli.progress import TimeLeft
 from bench.registry import registered_models
-from support import bench, bench_json, command, wait_until, write_model
+from support import bench, bench_json, command, start, wait_until, write_model
 
 FIELDS = [
     "model",
@@ -135,14 +135,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(town_csv, tmp_path, stop):
         "os.path.exists('pid') or (open('new', 'w').write(str(os.getpid())), os.rename('new', 'pid'), time.sleep(600))"
     )
     words = ("run", "markov", write_model(tmp_path, "slow", fit=waits), "--dataset", town_csv)
-    process = subprocess.Popen(
-        command(*words),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
-    )
+    process = start(*words)
     wait_until(Path("pid").exists)
     if stop == "kill":
         process.kill()
