@@ -24,6 +24,7 @@ def latex_of(sheet: Sheet) -> str:
             r"\begin{table}[t]",
             r"\centering",
             rf"\caption{{{_escaped(' '.join(caption))}}}",
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * len(columns)}}}",
             r"\toprule",
