@@ -87,10 +87,8 @@ class Cells:
 
     def ids(self, role: str) -> pd.Series:
         """Text, as a categorical."""
-        ids = categorical(self.text(role))
+        ids = as_ids(self.text(role))
         names = ids.cat.categories.to_series()
-        if matches(names, r"\d+\.0").all():  # Whole numbers that were exported as floats.
-            ids = ids.cat.rename_categories(names.str[:-2].array)
         for pattern, problem in {
             r"(?s).*[\r\n].*": "has a line break in it. Is a quote left open?",
             r"\d[.,]\d+E\+\d\d": "is a long number that a spreadsheet has rounded. Export the column as text",
@@ -129,6 +127,13 @@ def in_ascii_digits(text: pd.Series) -> pd.Series:
 
 def categorical(text: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(*pd.factorize(text)), text.index)
+
+
+def as_ids(text: pd.Series) -> pd.Series:
+    """A categorical. Whole numbers that were all exported as floats lose their `.0`."""
+    ids = categorical(text)
+    names = ids.cat.categories.to_series()
+    return ids.cat.rename_categories(names.str[:-2].array) if matches(names, r"\d+\.0").all() else ids
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bench.data.cells import Cells, categorical
+from bench.data.cells import Cells, as_ids, categorical
 from bench.data.columns import Layout, plain_name
 from bench.data.files import format_suffix
 from bench.data.formats import READERS, read_cells
@@ -45,7 +45,8 @@ def read_places(table: "Table | None", source: Source) -> Cells | None:
 
 def read_friends(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
     cells = read_cells(table, Layout(("user", "friend"), chosen=source.columns))
-    return cells.frame[cells.settle(reading)]
+    pairs = cells.frame[cells.settle(reading)]
+    return pd.DataFrame({end: as_ids(pairs[end]) for end in pairs})
 
 
 def checkin_rows(cells: Cells, places: Cells | None, source: Source, reading: Reading) -> pd.DataFrame:

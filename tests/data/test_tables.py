@@ -142,6 +142,12 @@ def test_folder(tmp_path):
         load_dataset(folder)
 
 
+def test_friends_are_found_when_ids_were_exported_as_floats(tmp_path):
+    (tmp_path / "checkins.csv").write_text("user,poi,time\n1.0,x,1700000000\n2.0,x,1700000500\n")
+    (tmp_path / "friends.csv").write_text("user,friend\n1.0,2.0\n2.0,\n")
+    assert load_dataset(tmp_path).log.friends.tolist() == [[0, 1]]
+
+
 def test_yelp_folder(real_data):
     log = load_dataset(real_data("yelp-1k")).log
     assert (len(log), len(log.user_ids), len(log.poi_ids)) == (35_571, 1000, 5255)
