@@ -274,14 +274,13 @@ def _study(
     resources = Resources(**{name: more.pop(name) for name in vars(Resources()) if name in more})
     chosen, store = Protocol.named(protocol, min_poi_checkins, target_time), Store(out)
     request = Request(
-        [str(model)],
-        False,
-        Source(dataset, **more),
-        _listed(tasks),
-        chosen,
-        seeds,
-        preset,
-        settings or {},
+        models=[str(model)],
+        source=Source(dataset, **more),
+        tasks=_listed(tasks),
+        protocol=chosen,
+        seeds=seeds,
+        preset=preset,
+        changes=settings or {},
         tuned=not untuned,
     )
     study, request = plan_ablation(request, store) if grid is None else plan_sweep(request, store, grid)

@@ -12,7 +12,7 @@ from bench.cli import options
 def command(
     a: Annotated[str, Argument(metavar="A", help="A stored row, such as hgl or 'hgl (paper)'.")],
     b: Annotated[str, Argument(metavar="B", help="The row to compare it with.")],
-    datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")] = None,
+    datasets: options.StoredDatasets = None,
     tasks: options.Tasks = None,
     protocol: options.StoredProtocol = None,
     metric: Annotated[str | None, Option(metavar="NAME", help="The task's primary metric by default.")] = None,

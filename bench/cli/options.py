@@ -27,6 +27,7 @@ Threads = Annotated[int | None, Option(metavar="N", help="Threads for each job: 
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]
 Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
+StoredDatasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")]
 StoredProtocol = Annotated[str | None, Option(metavar="NAME", help="Only this protocol.")]
 Format = Annotated[str | None, Option("--format", metavar="NAME", help="terminal, markdown, csv, latex or bibtex.")]
 To = Annotated[Path | None, Option(metavar="FILE", help="Write to this file, in the format that its name suggests.")]

@@ -10,7 +10,7 @@ from bench.cli import options
 
 
 def command(
-    datasets: Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")] = None,
+    datasets: options.StoredDatasets = None,
     tasks: options.Tasks = None,
     protocol: options.StoredProtocol = None,
     to: Annotated[Path | None, Option(metavar="FILE", help="The page: report.html in the results folder.")] = None,

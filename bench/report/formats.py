@@ -29,8 +29,8 @@ def _terminal(sheets: Sequence[Sheet]) -> str:
 def _markdown(sheets: Sequence[Sheet]) -> str:
     blocks = []
     for sheet in sheets:
-        ranked = any(line.place for line in sheet.lines)
-        titles = [sheet.subject, *(f"{column.group} {column.title}".strip() for column in sheet.columns)]
+        ranked = sheet.is_ranked
+        titles = [sheet.subject, *(column.full_title for column in sheet.columns)]
         rows = [
             [line.place] * ranked + [_markdown_title(line), *(_markdown_cell(each, line) for each in sheet.columns)]
             for line in sheet.lines
@@ -76,7 +76,7 @@ def _csv(sheets: Sequence[Sheet]) -> str:
 def _csv_record(sheet: Sheet, line: Line) -> dict[str, Any]:
     record: dict[str, Any] = {**sheet.identity, sheet.subject: line.title}
     for column in filter(lambda column: column.in_csv, sheet.columns):
-        name, cell = f"{column.group} {column.title}".strip(), column.cells.get(line.key)
+        name, cell = column.full_title, column.cells.get(line.key)
         record[name] = cell
         if isinstance(cell, Figure):
             low, high = cell.interval or (None, None)

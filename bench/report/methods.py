@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bench.evaluate.metrics import PRIMARY
 from bench.evaluate.significance import FLIPS, RESAMPLES
+from bench.protocol.options import FITTED_FOR
 from bench.report.captions import seeds_of, tuning_of
 from bench.report.citations import data_key
 from bench.report.standings import Standings
@@ -29,7 +30,7 @@ def methods_paragraph(group: Sequence[Standings], references: Mapping[str, str],
         for each in group
     ]
     version = " and ".join(sorted({row.first.versions.get("poimark", "") for row in rows}))
-    selected_on = PRIMARY["topk" if board.task == "ctr" else board.task]
+    selected_on = PRIMARY[FITTED_FOR[board.task]]
     sentences = [
         f"We compare {', '.join(name + cite(name.partition(':')[0]) for name in models)} with poimark {version}, "
         f"under its {board.protocol} protocol.",

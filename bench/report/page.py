@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 
 from bench.cache import write_bytes
 from bench.evaluate.metrics import PRIMARY
-from bench.protocol.options import TASKS, Protocol
+from bench.protocol.options import TASKS
 from bench.report import captions
 from bench.report.figures.boards import board_name, board_plots
 from bench.report.figures.canvas import Plot
@@ -23,7 +23,7 @@ from bench.report.sheet import Sheet
 from bench.report.standings import Standings
 from bench.report.studies import study_sheets, study_standings
 from bench.run.machine import usable_threads
-from bench.run.records import Board, Tuning
+from bench.run.records import Board, Tuning, protocol_of
 from bench.run.store import Store
 from bench.study.studies import stored_studies
 
@@ -127,8 +127,8 @@ def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]
 
 
 def _is_for(tuning: Tuning, board: Board) -> bool:
-    protocols = (Protocol(each.protocol, each.min_poi_checkins, each.target_time) for each in (tuning, board))
-    return len(set(protocols)) == 1 and (tuning.data_digest, tuning.task) == (board.data_digest, board.task)
+    same_question = (tuning.data_digest, tuning.task) == (board.data_digest, board.task)
+    return same_question and protocol_of(tuning) == protocol_of(board)
 
 
 def _portraits(store: Store, tables: Sequence[Standings]) -> list[Part]:

@@ -30,6 +30,10 @@ class Column:
     in_latex: bool = True
     in_csv: bool = True
 
+    @property
+    def full_title(self) -> str:
+        return f"{self.group} {self.title}".strip()
+
     def parts(self, line: "Line") -> tuple[str, str, Figure | None]:
         """A cell's text, that of its spread, and its figure."""
         cell = self.cells.get(line.key, "" if line.is_aside else BLANK)
@@ -72,12 +76,16 @@ class Sheet:
     """BibTeX entries by key."""
 
     @property
+    def is_ranked(self) -> bool:
+        return any(line.place for line in self.lines)
+
+    @property
     def notes(self) -> list[str]:
         return [f"* {line.title}: {line.note}." for line in self.lines if line.note]
 
 
-def interval_text(interval: tuple[float, float], digits: int = 4, sign: str = "") -> str:
-    return " to ".join(f"{end:{sign}.{digits}f}" for end in interval)
+def interval_text(interval: tuple[float, float], digits: int = 4) -> str:
+    return " to ".join(f"{end:.{digits}f}" for end in interval)
 
 
 def p_text(p: float) -> str:

@@ -10,7 +10,7 @@ from bench.report.sheet import Column, Line, Sheet
 def print_sheet(console: Console, sheet: Sheet) -> None:
     console.print(f"\n{sheet.title}\n", style="bold")
     if sheet.lines:
-        ranked = any(line.place for line in sheet.lines)
+        ranked = sheet.is_ranked
         titles = [f"{column.group}\n{column.title}" if column.group else column.title for column in sheet.columns]
         table = plain_table(["#"] * ranked + [sheet.subject], titles)
         for line in sheet.lines:

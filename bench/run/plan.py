@@ -12,7 +12,7 @@ from bench.registry import Entry
 from bench.registry.description import Description, describe
 from bench.registry.fingerprint import code_of, fingerprint
 from bench.run.processes import JobError, call_isolated
-from bench.run.records import Result, Tuning
+from bench.run.records import Result, Tuning, protocol_of
 from bench.run.request import Request
 from bench.run.store import Store
 
@@ -153,9 +153,7 @@ def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
     fitting = [
         each
         for each in store.tunings(entry.name)
-        if (each.data_digest, Protocol(each.protocol, each.min_poi_checkins, each.target_time), each.task, each.preset)
-        == asked
-        and each.label in (job.label, "")
+        if (each.data_digest, protocol_of(each), each.task, each.preset) == asked and each.label in (job.label, "")
     ]
     if not fitting:
         return job

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bench.protocol.options import Protocol
+
 
 @dataclass(frozen=True, eq=False)
 class Board:
@@ -128,6 +130,10 @@ class Tuning:
         seconds = sum(trial["seconds"] for trial in self.history)
         completed = sum(trial["state"] == "complete" for trial in self.history)
         return {"study": self.study, "trials": len(self.history), "completed": completed, "seconds": seconds}
+
+
+def protocol_of(record: Board | Tuning) -> Protocol:
+    return Protocol(record.protocol, record.min_poi_checkins, record.target_time)
 
 
 def plain_fields(record: Board | Result | Tuning) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from bench.protocol.pipelines import PART_NAMES
-from bench.report.figures.canvas import BLUE, COLOURS, INK, MARKERS, RED, Plot, canvas, short
+from bench.report.figures.canvas import BLUE, COLOURS, INK, MARKERS, RED, Plot, canvas, plain_ticks, short
 
 _LAYER_COLOURS = (COLOURS[5], COLOURS[4], COLOURS[2], COLOURS[3])
 
@@ -90,8 +90,7 @@ def _portrait(portrait: dict[str, Any]) -> Figure:
         visitors = np.ma.masked_equal(portrait["visitors"], 0)
         options: Any = {"origin": "lower", "extent": (west, east, south, north), "aspect": "auto", "cmap": "cividis"}
         bar = figure.colorbar(axes.imshow(visitors, norm=LogNorm(), **options), label="visitors")
-        bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        bar.ax.yaxis.set_minor_formatter(NullFormatter())
+        plain_ticks(bar.ax.yaxis)
         axes.set(xlabel="longitude (°)", ylabel="latitude (°)")
         axes.xaxis.set_major_locator(MaxNLocator(3))
     return figure
