@@ -13,10 +13,14 @@ from typing import Any, ClassVar
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.layers import rows_of, xavier_table
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
+from bench.kit.bpr import bpr_loss
+from bench.kit.bpr_adam import BprAdam
+from bench.kit.lanes import has_kernels
+from bench.kit.layers import xavier_table
+from bench.kit.pairwise import PairwiseModel
 from bench.kit.training import TrainingSettings
 
 
@@ -59,5 +63,17 @@ class Bprmf(PairwiseModel):
         return _Factors(train, self.settings.width)
 
     def loss(self, batch: Tensor) -> Tensor:
-        table = self.network.table
-        return bpr_loss(rows_of(table, batch)) + self.settings.l2 * batch_l2(table, batch)
+        return bpr_loss(self.network.table, batch, self.settings.l2)
+
+    def make_optimizer(self) -> Optimizer:
+        table, settings = self.network.table, self.settings
+        return BprAdam(table, settings.learning_rate, settings.l2) if has_kernels(table) else super().make_optimizer()
+
+    def step(self, batch: Tensor) -> Tensor:
+        return self.optimizer.step_on(batch) if isinstance(self.optimizer, BprAdam) else super().step(batch)
+
+    def train_epoch(self, epoch: int, context: Context) -> float:
+        loss = super().train_epoch(epoch, context)
+        if isinstance(self.optimizer, BprAdam):
+            self.optimizer.settle()
+        return loss

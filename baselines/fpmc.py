@@ -13,12 +13,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
-from bench.kit.layers import Embedding, rows_of
+from bench.kit.bpr import bpr_loss_of_states
+from bench.kit.layers import Embedding
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings
 
 
@@ -70,11 +70,8 @@ class Fpmc(NextPoiModel):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         asking, targets = self._asking(self.queries[batch]), self.tensor(self.targets[batch])
-        positive = rows_of(self.network.candidates, targets)
-        negatives = rows_of(self.network.candidates, self.other_pois(targets, self.settings.negatives))
-        margins = (asking[:, None] * (negatives - positive[:, None])).sum(dim=2)
-        norms = asking.square().sum() + positive.square().sum() + negatives.square().sum() / negatives.shape[1]
-        return F.softplus(margins).mean() + self.settings.l2 * norms / len(batch)
+        negatives = self.other_pois(targets, self.settings.negatives)
+        return bpr_loss_of_states(asking, self.network.candidates, targets, negatives, 2 * self.settings.l2)
 
     def score(self, queries: Queries) -> Tensor:
         return self._asking(queries) @ self.network.candidates.T

@@ -25,7 +25,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.layers import Dropout, Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
+from bench.kit.dropout import Dropout
+from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
 from bench.kit.model import join_notes
 from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
 from bench.kit.training import DropRate, Share

@@ -27,8 +27,9 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
 from bench.kit.checkins import DAY_SECONDS
+from bench.kit.dropout import Dropout
 from bench.kit.graphs import SparseMatrix, incidence, normalise_rows
-from bench.kit.layers import Dropout, Embedding, TransformerLayer, causal_mask, lookup, sinusoids
+from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, sinusoids, to_tensor
 from bench.kit.precision import product_dtype
 from bench.kit.sequences import Asked, SequenceModel, SoftmaxSequenceSettings
 from bench.kit.softmax import softmax_loss
@@ -115,24 +116,26 @@ class _Graph(nn.Module):
         self.ends = nn.Parameter(nn.init.xavier_uniform_(torch.empty(256, 1), 1.414))
 
     def forward(self) -> tuple[Tensor, Tensor]:
-        """E, and (POIs, 2) terms of Φ: as the source, and as the destination."""
-        (first, second, third), biases = self.weights, self.biases
+        """The input of the last weights, for `embed`; and (POIs, 2) terms of Φ: as source, and as destination."""
+        (first, second, _), biases = self.weights, self.biases
         state = F.leaky_relu(self.flow(self.features(first)) + biases[0], _SLOPE)
         state = F.leaky_relu(torch.addmm(biases[1], self.flow(state), second), _SLOPE)
-        return self.flow(self.dropout(state) @ third) + biases[2], self.features(
-            self.attention @ self.ends.view(2, -1).T
-        )
+        return self.flow(self.dropout(state)), self.features(self.attention @ self.ends.view(2, -1).T)
+
+    def embed(self, hidden: Tensor, pois: Tensor) -> Tensor:
+        """These rows of E, which are all that a batch needs; zero for a POI outside the catalogue."""
+        return lookup(hidden, pois) @ self.weights[2] + self.biases[2] * (pois < len(hidden))[..., None]
 
     def transition_rows(self, terms: Tensor, sources: np.ndarray) -> Tensor:
         """Φ[sources]. Â is sparse, so its factor is applied to its own entries alone."""
         edges = self.flow_rows[sources].tocoo()
-        row, column, source = (
-            torch.tensor(each, device=terms.device).long() for each in (edges.row, edges.col, sources)
-        )
+        row, column, source = (to_tensor(each, terms.device).long() for each in (edges.row, edges.col, sources))
         leaving, arriving, dtype = lookup(terms, source)[:, 0], terms[:, 1].contiguous(), product_dtype(terms.dtype)
-        rows = F.leaky_relu(leaving[:, None].to(dtype) + arriving.to(dtype), _SLOPE)
+        # Laid out as the loss's logits are.
+        columns = F.leaky_relu(arriving[:, None].to(dtype) + leaving.to(dtype), _SLOPE)
         on_edges = F.leaky_relu(leaving.index_select(0, row) + arriving.index_select(0, column), _SLOPE)
-        return rows.index_put_((row, column), (on_edges * terms.new_tensor(edges.data)).to(dtype), accumulate=True)
+        extra = (on_edges * to_tensor(edges.data, terms.device)).to(dtype)
+        return columns.index_put_((column, row), extra, accumulate=True).T
 
 
 class _Network(nn.Module):
@@ -155,11 +158,11 @@ class _Network(nn.Module):
         nn.init.zeros_(self.output.bias)
         self.next_time, self.next_category = nn.Linear(width, 1), nn.Linear(width, train.n_categories + 1)
 
-    def forward(self, asked: Asked, pois: Tensor) -> Tensor:
+    def forward(self, asked: Asked, hidden: Tensor) -> Tensor:
         windows = asked.windows
         angles = _time_of_day(windows.column(windows.log.local_time))[..., None] * self.rates + self.phases
         time = torch.cat([angles[..., :-1].sin(), angles[..., -1:]], dim=2)
-        who = self.who_and_where(torch.cat([self.users(windows.user), lookup(pois, windows.poi)], dim=2))
+        who = self.who_and_where(torch.cat([self.users(windows.user), self.graph.embed(hidden, windows.poi)], dim=2))
         when = self.when_and_what(torch.cat([time, self.categories(windows.category)], dim=2))
         states = torch.cat([who, when], dim=2)
         states = self.dropout(states * states.shape[2] ** 0.5 + sinusoids(states))
@@ -192,22 +195,20 @@ class GetNext(SequenceModel):
 
     def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
         network, log, rows = self.network, self.queries.log, self._target_rows[samples]
-        pois, terms = network.graph()
-        states = network(asked, pois)
-        bias = network.graph.transition_rows(terms, log.poi[self.queries.last[samples]])
-        # The output's own bias rides on a constant column, which spares a pass over the dense rows of Φ.
-        table = torch.cat([network.output.weight, network.output.bias[:, None]], dim=1)
-        targets = self.tensor(self.targets[samples])
+        hidden, terms = network.graph()
+        states = network(asked, hidden)
+        shifts = network.graph.transition_rows(terms, log.poi[self.queries.last[samples]])
+        output, targets = network.output, self.tensor(self.targets[samples])
         return (
-            softmax_loss(F.pad(states, (0, 1), value=1), table, targets, bias, self.settings.label_smoothing)
+            softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing, shifts)
             + _TIME_LOSS_WEIGHT
             * F.mse_loss(network.next_time(states)[:, 0], _time_of_day(self.tensor(log.local_time[rows])))
             + F.cross_entropy(network.next_category(states), self.tensor(log.category[rows]))
         )
 
     def prepare_scoring(self) -> None:
-        self._pois, self._terms = self.network.graph()
+        self._hidden, self._terms = self.network.graph()
 
     def window_scores(self, asked: Asked) -> Tensor:
         bias = self.network.graph.transition_rows(self._terms, asked.pick(asked.windows.poi).cpu().numpy())
-        return self.network.output(self.network(asked, self._pois)) + bias
+        return self.network.output(self.network(asked, self._hidden)) + bias

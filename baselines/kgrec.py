@@ -24,11 +24,13 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.attention import attend
+from bench.kit.attention import attend, dots
+from bench.kit.bpr import bpr_loss
+from bench.kit.dropout import Dropout
 from bench.kit.graphs import Lists, SparseMatrix, bipartite, normalise_rows
 from bench.kit.knowledge import RELATIONS, poi_attributes
-from bench.kit.layers import Dropout, rows_of, xavier_table
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
+from bench.kit.layers import rows_of, to_tensor, unit_rows, xavier_table
+from bench.kit.pairwise import PairwiseModel
 from bench.kit.ragged import Ragged
 from bench.kit.training import DropRate, TrainingSettings
 
@@ -106,10 +108,8 @@ class _Network(nn.Module):
                 projected * as_tail,
                 entities * as_tail,
             )
-            by_head = zip(*(part.chunk(_HEADS, dim=1) for part in parts), strict=True)
-            pooled = torch.cat(
-                [attend(query[:, None], lists, key, value)[:, 0] for query, key, value in by_head], dim=1
-            )
+            query, key, value = (part.unflatten(1, (_HEADS, -1)) for part in parts)
+            pooled = attend(query, lists, key, value).flatten(1)
             user_total = user_total + self._finish(visits(entities[: self.n_pois]))
             entities = self._finish(pooled * as_head)
             entity_total = entity_total + entities
@@ -133,8 +133,7 @@ class _Network(nn.Module):
             self._visit_view(visits, triples, importance),
         )
         return (
-            bpr_loss(rows_of(vectors, batch))
-            + settings.l2 * batch_l2(vectors, batch)
+            bpr_loss(vectors, batch, settings.l2)
             + settings.mask_weight * reconstruction
             + settings.contrast_weight * self._contrast(views)
         )
@@ -146,8 +145,8 @@ class _Network(nn.Module):
     @torch.no_grad()
     def _importance(self, triples: np.ndarray) -> np.ndarray:
         """ρ."""
-        heads, tails, relations = self._rows_of_triples(self.entities @ self.projection, triples)
-        logits = (heads * tails * relations).sum(dim=1) / (_HEADS * (self.settings.width / _HEADS) ** 0.5)
+        heads, tails = (self.entities @ self.projection * factors for factors in self._relation_factors())
+        logits = dots(heads, self._lists(triples), tails) / (_HEADS * (self.settings.width / _HEADS) ** 0.5)
         weights, head = np.exp(logits.double().cpu().numpy()), self.heads[triples]
         return weights / np.bincount(head, weights)[head] * np.bincount(head)[head]
 
@@ -178,7 +177,7 @@ class _Network(nn.Module):
         return total[len(self.users) :]
 
     def _contrast(self, views: tuple[Tensor, Tensor]) -> Tensor:
-        one, other = (F.normalize(head(view), dim=1) for head, view in zip(self.view_heads, views, strict=True))
+        one, other = (unit_rows(head(view)) for head, view in zip(self.view_heads, views, strict=True))
         shuffle = torch.randperm(len(one), device=one.device)
         pairs = ((one, other), (one, rows_of(other, shuffle)), (other, rows_of(one, shuffle)))
         same, *mixed = ((left * right).sum(dim=1) / self.settings.temperature for left, right in pairs)
@@ -191,21 +190,21 @@ class _Network(nn.Module):
 
     def _rows_of_triples(self, entities: Tensor, triples: np.ndarray) -> list[Tensor]:
         columns = ((entities, self.heads), (entities, self.tails), (self.relations, self.triple_relation))
-        return [rows_of(table, torch.tensor(rows[triples], device=table.device)) for table, rows in columns]
+        return [rows_of(table, to_tensor(rows[triples], table.device)) for table, rows in columns]
 
     def _lists(self, triples: np.ndarray) -> Lists:
         lengths = np.bincount(self.heads[triples], minlength=self.n_entities)
-        return Lists(Ragged.from_lengths(lengths, self.tails[triples])).to(self.users.device)
+        return Lists(Ragged.from_lengths(lengths, self.tails[triples]), self.users.device)
 
     def _visit_matrix(self, chosen: np.ndarray, scale: float) -> sparse.csr_array:
         visits = self.visits
         return sparse.csr_array((visits.data[chosen] * scale, (visits.row[chosen], visits.col[chosen])), visits.shape)
 
     def _on_device(self, matrix: sparse.csr_array) -> SparseMatrix:
-        return SparseMatrix(matrix).to(self.users.device)
+        return SparseMatrix(matrix, self.users.device)
 
     def _finish(self, states: Tensor) -> Tensor:
-        return F.normalize(self.dropout(states), dim=1)
+        return unit_rows(self.dropout(states))
 
 
 class KgRec(PairwiseModel):

@@ -13,9 +13,10 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
+from bench.kit.bpr import bpr_loss
 from bench.kit.graphs import LightPropagation
-from bench.kit.layers import rows_of, xavier_table
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
+from bench.kit.layers import xavier_table
+from bench.kit.pairwise import PairwiseModel
 from bench.kit.training import TrainingSettings
 
 
@@ -68,4 +69,6 @@ class LightGcn(PairwiseModel):
         return _Network(train, self.settings)
 
     def loss(self, batch: Tensor) -> Tensor:
-        return bpr_loss(rows_of(self.network(), batch)) + self.settings.l2 * batch_l2(self.network.table, batch)
+        table, settings = self.network.table, self.settings
+        sums = self.network.propagate(table, batch)
+        return bpr_loss(sums, batch, settings.l2, penalised=table, scale=(settings.layers + 1) ** -2)

@@ -15,7 +15,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.layers import Dropout, Embedding
+from bench.kit.dropout import Dropout
+from bench.kit.layers import Embedding
 from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 

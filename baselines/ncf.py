@@ -19,15 +19,16 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
-from bench.kit.layers import Dropout, rows_of
+from bench.kit.dropout import Dropout
+from bench.kit.layers import rows_of
 from bench.kit.profiles import score_by_user
-from bench.kit.sampling import TripleSampler
-from bench.kit.training import DropRate, NeuralModel, TrainingSettings
+from bench.kit.sampling import TripleSampler, shuffled
+from bench.kit.training import DecaySettings, DropRate, NeuralModel
 
-_PAIRS_PER_BLOCK = 1 << 14
+_PAIRS_PER_BLOCK = 20_000
 
 
-class NcfSettings(TrainingSettings):
+class NcfSettings(DecaySettings):
     width: Annotated[int, Field(ge=4)] = 64
     """Of the tower's embeddings, and of its first layer."""
     product_width: NonNegativeInt = 64
@@ -90,8 +91,20 @@ class _Network(nn.Module):
             user_factors * self.product_weights,
             users @ for_users.T + self.first.bias,
             poi_factors,
-            pois @ for_pois.T,
+            for_pois @ pois.T,
         ]
+
+    def tower_for_all(self, users: Tensor, pois: Tensor) -> Tensor:
+        """(users, POIs) outputs, from (users, width) and (width, POIs) shares of the first layer.
+
+        ReLU(x + c) = max(x, −c) + c, and c goes through the next layer once for all POIs.
+        """
+        states, shared = torch.maximum(pois, -users[..., None]), users
+        *hidden, last = (layer for layer in self.tower if isinstance(layer, nn.Linear))
+        for layer in hidden:
+            shared = layer(shared)
+            states = torch.bmm(layer.weight.expand(len(users), -1, -1), states).clamp_(min=-shared[..., None])
+        return torch.bmm(last.weight.expand(len(users), -1, -1), states)[:, 0] + last(shared)
 
 
 class Ncf(NeuralModel):
@@ -108,17 +121,13 @@ class Ncf(NeuralModel):
         self._train, self._sampler = train, TripleSampler(train.visited, context.device)
         return _Network(train, self.settings)
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        return torch.optim.AdamW(self.network.parameters(), rate, weight_decay=decay, fused=True)
-
     def batches(self, epoch: int) -> Sequence[Tensor]:
         """(3, size) users, POIs and labels."""
-        draws = [self._sampler.draw() for _ in range(self.settings.negatives)]
-        negatives = (F.pad(draw[[0, 2]], (0, 0, 0, 1)) for draw in draws)
-        samples = torch.cat([F.pad(draws[0][:2], (0, 0, 0, 1), value=1), *negatives], dim=1)
-        shuffled = samples.index_select(1, torch.randperm(samples.shape[1], device=samples.device))
-        return shuffled.split(self.settings.batch_size, dim=1) if len(self._sampler) else []
+        (user, visited), count = self._sampler.visits, self.settings.negatives
+        pois = torch.cat([visited, *(self._sampler.negatives() for _ in range(count))])
+        labels = F.pad(torch.ones_like(user), (0, count * len(user)))
+        samples = shuffled(torch.stack([user.repeat(count + 1), pois, labels]))
+        return samples.split(self.settings.batch_size, dim=1) if len(user) else []
 
     def loss(self, batch: Tensor) -> Tensor:
         logits = self.network(batch[0], batch[1])
@@ -133,6 +142,6 @@ class Ncf(NeuralModel):
 
     def _score_users(self, users: np.ndarray) -> np.ndarray:
         user_factors, user_halves, poi_factors, poi_halves = self._halves
-        blocks = user_halves[users].split(max(_PAIRS_PER_BLOCK // len(poi_halves), 1))
-        tower = torch.cat([self.network.tower(block[:, None] + poi_halves)[..., 0] for block in blocks])
-        return (tower + user_factors[users] @ poi_factors.T).cpu().numpy()
+        blocks = user_halves[users].split(max(_PAIRS_PER_BLOCK // poi_halves.shape[1], 1))
+        tower = torch.cat([self.network.tower_for_all(block, poi_halves) for block in blocks])
+        return tower.addmm_(user_factors[users], poi_factors.T).cpu().numpy()

@@ -20,7 +20,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.layers import Dropout, Embedding, causal_mask, rows_of
+from bench.kit.dropout import Dropout
+from bench.kit.layers import Embedding, causal_mask, rows_of, to_tensor
 from bench.kit.queries import Queries
 from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
 from bench.kit.windows import Windows
@@ -107,14 +108,14 @@ class _Network(nn.Module):
         rows, shared, inverse = np.unique(history.values, return_index=True, return_inverse=True)
         columns = (log.poi[rows], log.category[rows], log.weekday[rows] * 24 + log.hour[rows])
         *fields, owner, row_owner, entry = (
-            torch.tensor(each, device=user.device) for each in (*columns, history.owner, history.owner[shared], inverse)
+            to_tensor(each, user.device) for each in (*columns, history.owner, history.owner[shared], inverse)
         )
         items = torch.cat(self._fields(*fields), dim=1)
         logits = rows_of((self.describe(items) * rows_of(user, row_owner)).sum(dim=1), entry)
         top = user.new_zeros(len(user)).scatter_reduce(0, owner, logits.detach(), "amax", include_self=False)
         weights = (logits - top[owner]).exp()
         totals = torch.zeros_like(top).index_add(0, owner, weights).clamp(min=1e-30)
-        offsets = torch.tensor(history.offsets[:-1], device=user.device)
+        offsets = to_tensor(history.offsets[:-1], user.device)
         sums = nn.functional.embedding_bag(entry, items, offsets, mode="sum", per_sample_weights=weights)
         return sums / totals[:, None], top + totals.log()
 

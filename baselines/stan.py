@@ -23,7 +23,8 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.checkins import DAY_SECONDS
-from bench.kit.layers import Dropout, Embedding, distances_km, rows_of, sampled_softmax_loss
+from bench.kit.dropout import Dropout
+from bench.kit.layers import Embedding, distances_km, rows_of, sampled_softmax_loss
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings, or_popularity
 from bench.kit.training import DropRate, Schedule
 from bench.kit.windows import Windows

@@ -23,10 +23,11 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit import Catalogue, Checkins, Context, Trial
+from bench.kit.bpr import bpr_loss_of_states
+from bench.kit.dropout import Dropout
 from bench.kit.geo import distance_km
 from bench.kit.graphs import SparseMatrix, normalise_symmetrically
-from bench.kit.layers import Dropout, Embedding, lookup, rows_of
-from bench.kit.pairwise import bpr_loss
+from bench.kit.layers import Embedding, lookup
 from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
 from bench.kit.training import DropRate
 
@@ -131,7 +132,7 @@ class Stgcn(SequenceModel):
 
     def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
         (states, pois), targets = self.network(asked), self.tensor(self.targets[samples])
-        return bpr_loss(torch.stack([states, rows_of(pois, targets), rows_of(pois, self.other_pois(targets)[:, 0])]))
+        return bpr_loss_of_states(states, pois, targets, self.other_pois(targets))
 
     def window_scores(self, asked: Asked) -> Tensor:
         states, pois = self.network(asked)

@@ -28,9 +28,10 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.attention import attend
 from bench.kit.checkins import TRAJECTORY_GAP_SECONDS
+from bench.kit.dropout import Dropout
 from bench.kit.geo import distance_km
 from bench.kit.graphs import Lists
-from bench.kit.layers import Dropout, Embedding, rows_of
+from bench.kit.layers import Embedding, rows_of, to_tensor, unit_rows
 from bench.kit.memo import once_per_log
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings, or_popularity
 from bench.kit.ragged import Ragged
@@ -114,7 +115,7 @@ class _Post(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         self.norm.train(self.training and len(states) > 1)  # One row has no statistics.
-        states = self.norm(F.normalize(states, dim=1))
+        states = self.norm(unit_rows(states))
         slope = torch.empty_like(states).uniform_(1 / 8, 1 / 3) if self.training else (1 / 8 + 1 / 3) / 2
         return self.dropout(torch.maximum(states, states * slope))
 
@@ -154,7 +155,7 @@ class _TrajectoryEncoder(_Pooling):
         folded = torch.einsum("hw,hwm->mh", self.seeds, self.lift(self.key, intervals))
         logits = F.leaky_relu(messages @ folded, 0.2)
         # A one-hot query makes each head read its own column of ready logits.
-        asking = torch.eye(self.heads).to(logits).expand(len(lists.offsets) - 1, -1, -1)
+        asking = torch.eye(self.heads, device=logits.device).expand(len(lists.offsets) - 1, -1, -1)
         return self.finish((self.seeds + self.pool(asking, lists, logits, messages, intervals)).flatten(1))
 
 
@@ -179,8 +180,8 @@ class _Network(nn.Module):
         prefix, neighbours = self._encode(self.of_prefix, runs, last), self._encode(self.of_neighbour, runs, distinct)
 
         asker, other = last[links.owner], links.values
-        is_own = self._tensor(runs.log.user[asker] == runs.log.user[other]).long()
-        vectors = rows_of(neighbours, self._tensor(numbered.values)) + F.one_hot(is_own, 2).to(prefix) @ self.link_types
+        types = self._tensor(np.eye(2)[1 * (runs.log.user[asker] == runs.log.user[other])])
+        vectors = rows_of(neighbours, self._tensor(numbered.values)) + types @ self.link_types
         messages = self._messages([vectors], runs.mean_time, runs.centroid, asker, other)
         query = self.query(prefix).unflatten(1, (self.across.heads, -1)) / prefix.shape[1] ** 0.5
         asking = torch.einsum("rhw,hwm->rhm", query, self.across.lift(self.across.key, self.intervals))
@@ -199,15 +200,15 @@ class _Network(nn.Module):
         self, vectors: list[Tensor], time: np.ndarray, position: np.ndarray, to: np.ndarray, source: np.ndarray
     ) -> Tensor:
         km = np.nan_to_num(distance_km(*position[to].T, *position[source].T))
-        cosines = self.intervals(self._tensor(np.column_stack([(time[to] - time[source]) / 3600, km])).to(vectors[0]))
+        cosines = self.intervals(self._tensor(np.column_stack([(time[to] - time[source]) / 3600, km])))
         return torch.cat([*vectors, cosines, cosines.new_ones(len(cosines), 1)], dim=1)
 
     def _one_each(self, lists: Ragged) -> Lists:
         """Every entry has a message of its own, since it has its own intervals."""
-        return Lists(Ragged(lists.offsets, np.arange(len(lists.values)))).to(self.link_types.device)
+        return Lists(Ragged(lists.offsets, np.arange(len(lists.values))), self.link_types.device)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.tensor(values, device=self.link_types.device)
+        return to_tensor(values, self.link_types.device)
 
 
 @once_per_log

@@ -23,9 +23,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
+from bench.kit.dropout import Dropout
 from bench.kit.geo import Grid
 from bench.kit.layers import (
-    Dropout,
     Embedding,
     TransformerLayer,
     causal_mask,
@@ -33,6 +33,7 @@ from bench.kit.layers import (
     lookup,
     rows_of,
     sampled_softmax_loss,
+    to_tensor,
 )
 from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
 from bench.kit.training import DropRate
@@ -106,7 +107,7 @@ class _Network(nn.Module):
 
     def forward(self, asked: Asked) -> Tensor:
         windows = asked.windows
-        sides = [windows.category, *(windows.poi.new_tensor(grid.cell(*windows.coordinates)) for grid in self.grids)]
+        sides = [windows.category, *(to_tensor(grid.cell(*windows.coordinates), windows.device) for grid in self.grids)]
         visits = lookup(self.pois.weight, windows.poi) + self.hours(windows.hour_of_week)
         visits = self.dropout(sum((table(rows) for table, rows in zip(self.sides, sides, strict=True)), visits))
         mixed, earlier = self.users(asked.pick(windows.user)), visits.new_ones(visits.shape[1], visits.shape[1]).tril()

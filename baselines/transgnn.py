@@ -24,10 +24,11 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
+from bench.kit.bpr import bpr_loss
 from bench.kit.graphs import SparseMatrix, bipartite, normalise_rows, normalise_symmetrically
-from bench.kit.layers import rows_of, xavier_table
+from bench.kit.layers import xavier_table
 from bench.kit.model import join_notes
-from bench.kit.pairwise import PairwiseModel, batch_l2, bpr_loss
+from bench.kit.pairwise import PairwiseModel
 from bench.kit.sampled_attention import SampledAttention, Samples, best_matches
 from bench.kit.training import TrainingSettings
 
@@ -125,7 +126,7 @@ class _Network(nn.Module):
 
     def forward(self) -> Tensor:
         scale, (degree, rank) = self.settings.attention_scale, self.standing
-        hops = self.hop_code(torch.arange(_MAX_HOPS + 1).to(self.table)[:, None])
+        hops = self.hop_code(torch.arange(_MAX_HOPS + 1, dtype=degree.dtype, device=degree.device)[:, None])
         state = self.table + scale * (self.degree_code(degree) + self.rank_code(rank))
         total = torch.zeros_like(state)
         for depth, transformer in enumerate(self.transformers):
@@ -152,8 +153,7 @@ class TransGnn(PairwiseModel):
         return super().batches(epoch)
 
     def loss(self, batch: Tensor) -> Tensor:
-        vectors = self.network()
-        return bpr_loss(rows_of(vectors, batch)) + self.settings.l2 * batch_l2(vectors, batch)
+        return bpr_loss(self.network(), batch, self.settings.l2)
 
     def note(self) -> str:
         settings = self.settings

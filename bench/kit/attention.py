@@ -5,157 +5,178 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from bench.kit.graphs import Lists
+from bench.kit.lanes import add_rows, array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
+from bench.kit.memo import once_per_log
 
 
 def attend(
     queries: Tensor, lists: Lists, keys: Tensor, values: Tensor | None = None, kept: Tensor | None = None
 ) -> Tensor:
-    """out[r, h] = Σ_j softmax_j(queries[r, h] · keys[j]) values[j], over the rows j in list r.
+    """out[r, h] = Σ_j softmax_j(queries[r, h] · keys[j, h]) values[j, h], over the rows j in list r.
 
-    `queries` is (lists, heads, width). All heads share `keys` and `values`, which are tables: fold
-    each head's key matrix into its query, and apply its value matrix afterwards. Without `values`, the
-    keys are pooled. An empty list gives zero. `kept`, (entries, heads), multiplies the weights: it is their
+    `queries` is (lists, heads, width), and the tables are (rows, heads, width). All heads share tables of (rows,
+    width): fold each head's key matrix into its query, and apply its value matrix afterwards. Without `values`,
+    the keys are pooled. An empty list gives zero. `kept`, (entries, heads), multiplies the weights: it is their
     dropout mask.
     """
-    kept = queries.new_ones(len(lists.rows), queries.shape[1]) if kept is None else kept
-    if queries.device.type == "cpu":
+    if keys.dim() == 2:
+        keys, values = keys[:, None], None if values is None else values[:, None]
+    if has_kernels(queries):
         return _FusedAttention.apply(queries, keys, values, kept, lists)
-    return attend_by_gathering(queries, lists, keys, keys if values is None else values, kept)
-
-
-def attend_by_gathering(queries: Tensor, lists: Lists, keys: Tensor, values: Tensor, kept: Tensor) -> Tensor:
-    """The same in tensor operations, for any device."""
-    owner = torch.repeat_interleave(lists.offsets.diff(), output_size=len(lists.rows))
-    logits = (queries[owner] * keys[lists.rows, None]).sum(dim=2)  # (entries, heads)
+    owner = lists.owner
+    logits = (queries[owner] * keys[lists.rows]).sum(dim=2)  # (entries, heads)
     blank = logits.new_zeros(queries.shape[:2])
     top = blank.scatter_reduce(0, owner[:, None].expand_as(logits), logits.detach(), "amax", include_self=False)
     weights = (logits - top[owner]).exp()
-    weights = kept * weights / blank.index_add(0, owner, weights)[owner]
-    pooled = queries.new_zeros(*blank.shape, values.shape[1])
-    return pooled.index_add(0, owner, weights[..., None] * values[lists.rows, None])
+    weights = (weights if kept is None else kept * weights) / blank.index_add(0, owner, weights)[owner]
+    messages = weights[..., None] * (keys if values is None else values)[lists.rows]
+    return queries.new_zeros(*blank.shape, messages.shape[2]).index_add(0, owner, messages)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+@torch.no_grad()
+def dots(vectors: Tensor, lists: Lists, table: Tensor) -> Tensor:
+    """For each entry, its list's vector · its row. It has no gradient."""
+    if not has_kernels(table):
+        return (vectors[lists.owner] * table[lists.rows]).sum(dim=1)
+    products = table.new_empty(1, len(lists.rows))
+    _dots(
+        *map(array_of, (lists.offsets, lists.rows, vectors[:, None], table[:, None], products)), torch.get_num_threads()
+    )
+    return products[0]
+
+
+def mean_of(lists: Lists, table: Tensor) -> Tensor:
+    """The mean of each list's rows, which is attention with equal weights."""
+    lengths = lists.offsets.diff()
+    weights = lengths.to(table.dtype).reciprocal().repeat_interleave(lengths, output_size=len(lists.rows))
+    return _FusedSum.apply(table, weights, lists) if has_kernels(table) else lists.pool(table, weights)
+
+
+class _FusedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, weights: Tensor, lists: Lists) -> Tensor:
+        ctx.arguments, ctx.shape = (lists, array_of(weights)[None]), table.shape
+        return lists.pool(table.detach(), weights)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        by_table = gradients[0].new_zeros(ctx.shape[0], 1, ctx.shape[1])
+        _add_to_rows(*ctx.arguments, array_of(gradients[0][:, None]), by_table)
+        return by_table[:, 0], None, None
 
 
 class _FusedAttention(torch.autograd.Function):
+    """Weights are (heads, entries), so that those of one list and head are contiguous."""
+
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor | None, kept: Tensor, lists: Lists) -> Tensor:
-        pooled = queries.new_empty(*queries.shape[:2], (keys if values is None else values).shape[1])
-        weights = queries.new_empty(len(lists.rows), queries.shape[1])
-        ctx.pools_keys = values is None
-        inputs = (lists.offsets, lists.rows, queries, keys, keys if values is None else values, kept, weights)
-        ctx.save_for_backward(*inputs)
-        _pool(*map(_array, inputs), pooled.numpy())
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, values: Tensor | None, kept: Tensor | None, lists: Lists
+    ) -> Tensor:
+        ctx.lists, ctx.pools_keys, values = lists, values is None, keys if values is None else values
+        offsets, rows, threads = array_of(lists.offsets), array_of(lists.rows), torch.get_num_threads()
+        weights, pooled = (
+            queries.new_empty(queries.shape[1], len(rows)),
+            queries.new_zeros(*queries.shape[:2], values.shape[2]),
+        )
+        _dots(offsets, rows, array_of(queries), array_of(keys), weights.numpy(), threads)
+        _subtract_maxima(offsets, weights.numpy())
+        _normalise(offsets, weights.exp_().numpy())
+        dropped = weights if kept is None else weights * kept.T
+        _add_sums(offsets, rows, array_of(dropped), array_of(values), pooled.numpy(), threads)
+        ctx.save_for_backward(queries, keys, values, weights, dropped)
         return pooled
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
-        offsets, rows, queries, keys, values, kept, weights = map(_array, ctx.saved_tensors)
-        upstream = _array(gradients[0])
-        by_query, by_logit, by_key = np.empty_like(queries), np.empty_like(weights), np.zeros_like(keys)
-        by_value = by_key if ctx.pools_keys else np.zeros_like(values)
-        _query_gradients(offsets, rows, keys, values, kept, weights, upstream, by_logit, by_query)
-        _table_gradients(
-            offsets, rows, queries, weights * kept, upstream, by_logit, by_key, by_value, torch.get_num_threads()
+        queries, keys, values, weights, dropped, upstream = map(array_of, (*ctx.saved_tensors, *gradients))
+        offsets, rows, threads = array_of(ctx.lists.offsets), array_of(ctx.lists.rows), torch.get_num_threads()
+        by_query, by_key, by_logit = (
+            gradients[0].new_zeros(queries.shape),
+            gradients[0].new_zeros(keys.shape),
+            np.empty_like(weights),
         )
-        value_gradient = None if ctx.pools_keys else torch.from_numpy(by_value)
-        return torch.from_numpy(by_query), torch.from_numpy(by_key), value_gradient, None, None
+        by_value = by_key if ctx.pools_keys else by_key.new_zeros(values.shape)
+        _dots(offsets, rows, upstream, values, by_logit, threads)
+        _through_softmax(offsets, weights, dropped, by_logit)
+        _add_sums(offsets, rows, by_logit, keys, by_query.numpy(), threads)
+        _add_to_rows(ctx.lists, by_logit, queries, by_key)
+        _add_to_rows(ctx.lists, dropped, upstream, by_value)
+        return by_query, by_key, None if ctx.pools_keys else by_value, None, None
 
 
-# Sums may be reordered into vector instructions, but a NaN must still come through.
-_FAST = {"reassoc", "contract", "arcp"}
+def _add_to_rows(lists: Lists, weights: np.ndarray, vectors: np.ndarray, table: Tensor) -> None:
+    """Each row gathers the vectors of the lists that hold it, so sums need no lock and are the same on every run."""
+    starts, owners, entries = _holders(lists, len(table))
+    _add_sums(starts, owners, weights.take(entries, axis=1), vectors, table.numpy(), torch.get_num_threads())
 
 
-@numba.njit(fastmath=_FAST, inline="always")
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = left.dtype.type(0)
-    for column in range(len(left)):
-        total += left[column] * right[column]
-    return total
+@once_per_log
+def _holders(lists: Lists, n_rows: int) -> list[np.ndarray]:
+    """For each row of a table, the lists and the entries that hold it, as offsets and two flat arrays."""
+    offsets, rows = array_of(lists.offsets), array_of(lists.rows)
+    by_row = sparse.csr_array((np.arange(len(rows)), rows, offsets), (len(offsets) - 1, n_rows)).tocsc()
+    return [each.astype(np.int64, copy=False) for each in (by_row.indptr, by_row.indices, by_row.data)]
 
 
-@numba.njit(fastmath=_FAST, inline="always")
-def _add_scaled(total: np.ndarray, scale: float, vector: np.ndarray) -> None:
-    for column in range(len(total)):
-        total[column] += scale * vector[column]
-
-
-@numba.njit(parallel=True, fastmath=_FAST, cache=True, error_model="numpy")
-def _pool(
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    queries: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    pooled: np.ndarray,
+@parallel_kernel
+def _dots(
+    offsets: np.ndarray, rows: np.ndarray, vectors: np.ndarray, table: np.ndarray, products: np.ndarray, threads: int
 ) -> None:
-    for owner in numba.prange(len(queries)):
-        start, stop = offsets[owner], offsets[owner + 1]
-        for head in range(queries.shape[1]):
-            top, total = weights.dtype.type(-np.inf), weights.dtype.type(0)
-            for entry in range(start, stop):
-                weights[entry, head] = _dot(queries[owner, head], keys[rows[entry]])
-                top = max(top, weights[entry, head])
-            for entry in range(start, stop):
-                weights[entry, head] = np.exp(weights[entry, head] - top)
-                total += weights[entry, head]
-            pooled[owner, head] = 0
-            for entry in range(start, stop):
-                weights[entry, head] /= total
-                _add_scaled(pooled[owner, head], weights[entry, head] * kept[entry, head], values[rows[entry]])
+    """For each head and entry, its list's vector · its row."""
+    for part in numba.prange(threads):
+        for owner in share_of_lists(offsets, part, threads):
+            start, stop = offsets[owner], offsets[owner + 1]
+            for head in range(len(products)):
+                own = table[:, min(head, table.shape[1] - 1)]
+                dot_rows(products[head, start:stop], vectors[owner, head], own, rows[start:stop])
 
 
-@numba.njit(parallel=True, fastmath=_FAST, cache=True)
-def _query_gradients(
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    upstream: np.ndarray,
-    by_logit: np.ndarray,
-    by_query: np.ndarray,
+@parallel_kernel
+def _add_sums(
+    offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray, table: np.ndarray, sums: np.ndarray, threads: int
 ) -> None:
-    for owner in numba.prange(len(upstream)):
-        start, stop = offsets[owner], offsets[owner + 1]
-        for head in range(upstream.shape[1]):
-            mean = weights.dtype.type(0)
-            for entry in range(start, stop):
-                by_logit[entry, head] = _dot(upstream[owner, head], values[rows[entry]]) * kept[entry, head]
-                mean += weights[entry, head] * by_logit[entry, head]
-            by_query[owner, head] = 0
-            for entry in range(start, stop):
-                by_logit[entry, head] = weights[entry, head] * (by_logit[entry, head] - mean)
-                _add_scaled(by_query[owner, head], by_logit[entry, head], keys[rows[entry]])
+    """For each list and head, the weighted sum of its rows. The heads may share `table` or `sums`."""
+    for part in numba.prange(threads):
+        for owner in share_of_lists(offsets, part, threads):
+            start, stop = offsets[owner], offsets[owner + 1]
+            for head in range(len(weights) if stop > start else 0):
+                total, own = sums[owner, min(head, sums.shape[1] - 1)], table[:, min(head, table.shape[1] - 1)]
+                add_rows(total, weights[head, start:stop], own, rows[start:stop])
 
 
-@numba.njit(parallel=True, fastmath=_FAST, cache=True)
-def _table_gradients(
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    queries: np.ndarray,
-    weights: np.ndarray,
-    upstream: np.ndarray,
-    by_logit: np.ndarray,
-    by_key: np.ndarray,
-    by_value: np.ndarray,
-    threads: int,
-) -> None:
-    # Each thread owns a band of the table's rows, so sums need no lock and come out the same on every run.
-    for band in numba.prange(threads):
-        low, high = len(by_key) * band // threads, len(by_key) * (band + 1) // threads
-        for owner in range(len(queries)):
-            for entry in range(offsets[owner], offsets[owner + 1]):
-                row = rows[entry]
-                if low <= row < high:
-                    for head in range(queries.shape[1]):
-                        _add_scaled(by_key[row], by_logit[entry, head], queries[owner, head])
-                        _add_scaled(by_value[row], weights[entry, head], upstream[owner, head])
+@kernel
+def _subtract_maxima(offsets: np.ndarray, logits: np.ndarray) -> None:
+    for of_head in logits:
+        for owner in range(len(offsets) - 1):
+            own, top = of_head[offsets[owner] : offsets[owner + 1]], logits.dtype.type(-np.inf)
+            for at in range(len(own)):
+                top = max(top, own[at])
+            for at in range(len(own)):
+                own[at] -= top
+
+
+@kernel
+def _normalise(offsets: np.ndarray, weights: np.ndarray) -> None:
+    for of_head in weights:
+        for owner in range(len(offsets) - 1):
+            own = of_head[offsets[owner] : offsets[owner + 1]]
+            total = own.sum()
+            for at in range(len(own)):
+                own[at] /= total
+
+
+@kernel
+def _through_softmax(offsets: np.ndarray, weights: np.ndarray, dropped: np.ndarray, slopes: np.ndarray) -> None:
+    """From the gradients of the weights after dropout, to those of the logits."""
+    for head in range(len(weights)):
+        for owner in range(len(offsets) - 1):
+            entries, mean = range(np.uint64(offsets[owner]), np.uint64(offsets[owner + 1])), weights.dtype.type(0)
+            for at in entries:
+                slopes[head, at] *= dropped[head, at]
+                mean += slopes[head, at]
+            for at in entries:
+                slopes[head, at] -= mean * weights[head, at]

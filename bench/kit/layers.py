@@ -1,19 +1,25 @@
 """Layers that several models share."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bench.kit.dropout import Dropout
 from bench.kit.geo import EARTH_RADIUS_KM
 
 
-def to_tensor(values: np.ndarray, device: str) -> Tensor:
+def to_tensor(values: np.ndarray, device: str | torch.device) -> Tensor:
     """On the device; in the network's precision if the values are not whole numbers."""
-    dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
-    return torch.tensor(values, dtype=dtype, device=device)
+    return send(torch.tensor(values, dtype=torch.get_default_dtype() if values.dtype.kind == "f" else None), device)
+
+
+def send(tensor: Tensor, device: str | torch.device) -> Tensor:
+    """From the host to the device. Only a copy from pinned memory lets the host go on without waiting for a GPU."""
+    return (tensor.pin_memory() if torch.device(device).type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def rows_of(table: Tensor, rows: Tensor) -> Tensor:
@@ -44,22 +50,22 @@ class Embedding(nn.Module):
         return lookup(self.weight, rows)
 
 
-class Dropout(nn.Module):
-    """Dropout that takes four decisions from each random number, which is most of its cost on a CPU."""
+class _UnitRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        lengths = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12)
+        ctx.save_for_backward(unit := vectors / lengths, lengths)
+        return unit
 
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        (unit, lengths), (upstream,) = ctx.saved_tensors, gradients
+        return upstream.addcmul(unit, torch.linalg.vecdot(upstream, unit)[..., None], value=-1).div_(lengths)
 
-    def forward(self, values: Tensor) -> Tensor:
-        return values * self.mask(values.shape, values) if self.training and self.rate else values
 
-    def mask(self, shape: tuple[int, ...], like: Tensor) -> Tensor:
-        """0 for what is dropped, and 1 / (1 − rate) for the rest."""
-        count = math.prod(shape)
-        bits = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device).random_(-(2**63), None)
-        kept = bits.view(torch.int16)[:count].view(shape) >= int(self.rate * 2**16) - 2**15
-        return kept.to(like.dtype).div_(1 - self.rate)
+def unit_rows(vectors: Tensor) -> Tensor:
+    """`F.normalize` along the last axis, with a gradient that takes a third of the passes."""
+    return _UnitRows.apply(vectors)
 
 
 class TransformerLayer(nn.Module):
@@ -90,8 +96,8 @@ def causal_mask(states: Tensor) -> Tensor:
 def sinusoids(states: Tensor) -> Tensor:
     """(positions, width) position codes for (sequences, positions, width) states."""
     _, length, width = states.shape
-    rates = 10_000 ** -(torch.arange(0, width, 2).to(states) / width)
-    angles = torch.arange(length).to(states)[:, None] * rates
+    rates = 10_000 ** -(torch.arange(0, width, 2, dtype=states.dtype, device=states.device) / width)
+    angles = torch.arange(length, device=states.device)[:, None] * rates
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :width]
 
 

@@ -5,20 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
 from bench.kit.layers import to_tensor
 from bench.kit.queries import Queries, training_queries
-from bench.kit.training import NeuralModel, TrainingSettings
+from bench.kit.training import DecaySettings, NeuralModel
 
 
-class NextPoiSettings(TrainingSettings):
-    weight_decay: NonNegativeFloat = 0
-    decoupled_decay: bool = True
-    """AdamW's decay. Off, it is an L2 term in Adam's gradient."""
+class NextPoiSettings(DecaySettings):
     first_visits: bool = False
     """When fitted for `topk`, learn to predict only a user's first visit to each place, as that task asks."""
 
@@ -39,11 +35,6 @@ class NextPoiModel(NeuralModel):
             chosen = first_visits(self.queries, self.targets)
             self.queries, self.targets = self.queries[chosen], self.targets[chosen]
         return self.build_network(train, context)
-
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        kind = torch.optim.AdamW if settings.decoupled_decay else torch.optim.Adam
-        return kind(self.network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
         return self.deal(np.arange(len(self.targets)), block_size=1)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
-from bench.kit.layers import rows_of
 from bench.kit.queries import Queries
 from bench.kit.sampling import TripleSampler
 from bench.kit.training import NeuralModel
@@ -47,14 +45,3 @@ class PairwiseModel(NeuralModel):
 
     def score_pairs(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> Tensor:
         return (self._users[queries.known_user[query]] * self._pois[poi]).sum(dim=1)
-
-
-def bpr_loss(vectors: Tensor) -> Tensor:
-    """Mean softplus(s(u, j) − s(u, i)), from (3, size, width) users, positives and negatives."""
-    user, positive, negative = vectors.unbind()
-    return F.softplus((user * (negative - positive)).sum(dim=1)).mean()
-
-
-def batch_l2(table: Tensor, batch: Tensor) -> Tensor:
-    """Half the batch's mean of its three squared norms."""
-    return rows_of(table.square().sum(dim=1), batch).sum() / (2 * batch.shape[1])

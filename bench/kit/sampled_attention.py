@@ -66,14 +66,12 @@ class SampledAttention(nn.Module):
 
     def forward(self, states: Tensor, codes: Tensor, samples: Samples, scale: float = 1) -> Tensor:
         """h + scale · t."""
-        heads, width = self.heads, states.shape[1]
-        query, key, value = self.matrices[:3].unflatten(2, (heads, -1))
-        merge = self.matrices[3].unflatten(0, (heads, -1))
-        asking = torch.einsum("ahd,bhd->ahb", query, key).flatten(1) / (width // heads) ** 0.5
-        answering = torch.einsum("ahd,hdb->hab", value, merge).flatten(0, 1) * scale
-        table = samples.add_codes(torch.cat([states, codes]))
-        pooled = attend((states @ asking).unflatten(1, (heads, width)), samples.lists, table)
-        return states + pooled.flatten(1) @ answering
+        (query, key, value, merge), by_head = self.matrices, (self.heads, states.shape[1] // self.heads)
+        asking, terms = states @ (query / by_head[1] ** 0.5), torch.cat([states, codes])
+        # The matrices are linear, so they are applied to nodes and codes, and not to their many pairs.
+        keys, values = (samples.add_codes(terms @ matrix).unflatten(1, by_head) for matrix in (key, value))
+        pooled = attend(asking.unflatten(1, by_head), samples.lists, keys, values)
+        return torch.addmm(states, pooled.flatten(1), merge * scale)
 
 
 @numba.njit(cache=True)

@@ -1,9 +1,12 @@
 """Training samples for pairwise losses, drawn an epoch at a time on the device."""
 
+import numba
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+
+from bench.kit.lanes import array_of, has_kernels, parallel_kernel
 
 
 class TripleSampler:
@@ -20,18 +23,46 @@ class TripleSampler:
         first = visited.indptr[user]
         # How many unvisited POIs lie below each visited one. It finds the k-th unvisited POI without retries.
         gaps_below = visited.indices - (np.arange(visited.nnz) - first)
-        self._keys = torch.tensor(user * n_pois + gaps_below, device=device)
+        self._keys = torch.tensor(user * n_pois + gaps_below).to(device)
         pairs = np.stack([user, visited.indices, first, n_pois - degree[user]])
-        self._pairs = torch.tensor(pairs[:, pairs[3] > 0], device=device)
+        self._pairs = torch.tensor(np.ascontiguousarray(pairs[:, pairs[3] > 0])).to(device)
         self._n_pois = n_pois
 
     def __len__(self) -> int:
         return self._pairs.shape[1]
 
+    @property
+    def visits(self) -> Tensor:
+        """(2, pairs) user and POI."""
+        return self._pairs[:2]
+
+    def negatives(self) -> Tensor:
+        """One for each of `visits`."""
+        user, _, first, unvisited = self._pairs
+        kth = torch.randint_like(user, 2**62).remainder_(unvisited)
+        if has_kernels(kth):
+            _skip_visited(*map(array_of, (self._keys, self._pairs, kth)), self._n_pois)
+            return kth
+        return kth + torch.searchsorted(self._keys, user * self._n_pois + kth, right=True) - first
+
     def draw(self) -> Tensor:
         """(3, pairs) user, positive and negative, shuffled."""
-        user, positive, first, unvisited = self._pairs
-        kth = torch.randint_like(user, 2**62) % unvisited
-        negative = kth + torch.searchsorted(self._keys, user * self._n_pois + kth, right=True) - first
-        order = torch.randperm(len(self), device=user.device)
-        return torch.stack([user, positive, negative]).index_select(1, order)
+        return shuffled(torch.vstack([self.visits, self.negatives()]))
+
+
+def shuffled(samples: Tensor) -> Tensor:
+    """(fields, samples), with the samples in a random order."""
+    return samples.gather(1, torch.randperm(samples.shape[1], device=samples.device).expand_as(samples))
+
+
+@parallel_kernel
+def _skip_visited(keys: np.ndarray, pairs: np.ndarray, kth: np.ndarray, n_pois: int) -> None:
+    """The search of `negatives`, among the user's own keys alone, and without branches to mispredict."""
+    for pair in numba.prange(len(kth)):
+        first, left, key = pairs[2, pair], n_pois - pairs[3, pair], pairs[0, pair] * n_pois + kth[pair]
+        low = first
+        while left > 1:
+            half = left >> 1
+            low += half * (keys[low + half] <= key)
+            left -= half
+        kth[pair] += low - first + (keys[low] <= key)

@@ -50,16 +50,20 @@ class SequenceModel(NextPoiModel):
 
     @abstractmethod
     def window_scores(self, asked: Asked) -> Tensor:
-        """(asked, n_pois) scores. Only each window's last position is asked."""
+        """(asked, n_pois) scores. Unless `within_trajectory`, only each window's last position is asked."""
 
     def score(self, queries: Queries) -> Tensor:
         lengths = np.minimum(queries.depth(self.within_trajectory), self.settings.window)
-        # Most trajectories are short, and should not be padded to the longest.
-        size_class = np.searchsorted([4, 16], lengths) if self.within_trajectory else np.zeros_like(lengths)
-        order, scores = np.argsort(size_class, kind="stable"), []
-        for alike in (np.flatnonzero(size_class == each) for each in np.unique(size_class)):
-            windows = Windows(queries.log, queries.last[alike], lengths[alike], queries.known_user[alike], self.device)
-            scores.append(self.window_scores(Asked(windows, windows.ends)))
+        first = queries.log.timeline_position[queries.last] + 1 - lengths
+        # The queries of one trajectory share a window, which is padded only to others of like length.
+        shares = (lengths > 0) & self.within_trajectory
+        window = np.unique(np.where(shares, first, -1 - np.arange(len(queries))), return_inverse=True)[1]
+        longest = np.full(len(queries), 4 if self.within_trajectory else self.settings.window)
+        np.maximum.at(longest, window, lengths)
+        size_class = np.ceil(np.log2(longest))[window]
+        order = np.lexsort((lengths, window, size_class))
+        groups = np.split(order, np.flatnonzero(np.diff(size_class[order])) + 1)
+        scores = [self.window_scores(self._ask(queries[each], window[each], lengths[each])) for each in groups]
         return rows_of(torch.cat(scores), self.tensor(np.argsort(order)))
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
@@ -83,11 +87,16 @@ class SequenceModel(NextPoiModel):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         queries, first = self.queries[batch], self._first[batch]
-        step = queries.log.timeline_position[queries.last] - first
-        is_final = np.append(first[1:] != first[:-1], True)
-        windows = Windows(queries.log, queries.last[is_final], step[is_final] + 1, queries.user[is_final], self.device)
-        positions = (np.cumsum(is_final) - is_final) * (step.max() + 1) + step
-        return self.window_loss(Asked(windows, torch.tensor(positions, device=self.device)), batch)
+        lengths = queries.log.timeline_position[queries.last] + 1 - first
+        return self.window_loss(self._ask(queries, first, lengths), batch)
+
+    def _ask(self, queries: Queries, window: np.ndarray, lengths: np.ndarray) -> Asked:
+        """The queries of one window stand together, the longest last."""
+        is_final = np.append(window[1:] != window[:-1], True)
+        final = queries[is_final]
+        windows = Windows(queries.log, final.last, lengths[is_final], final.known_user, self.device)
+        number = np.cumsum(is_final) - is_final
+        return Asked(windows, self.tensor(number * windows.rows.shape[1] + np.maximum(lengths - 1, 0)))
 
 
 class SoftmaxSequenceSettings(SequenceSettings):

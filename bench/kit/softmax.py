@@ -7,51 +7,71 @@ from torch import Tensor
 
 from bench.kit.precision import product_dtype
 
-_LOGITS_PER_CHUNK = 1 << 22
+_LOGITS_PER_CHUNK, _LEAST_SAMPLES = 5_000_000, 256
 
 
 def softmax_loss(
-    states: Tensor, table: Tensor, targets: Tensor, bias: Tensor | None = None, label_smoothing: float = 0
+    states: Tensor,
+    table: Tensor,
+    targets: Tensor,
+    bias: Tensor | None = None,
+    label_smoothing: float = 0,
+    shifts: Tensor | None = None,
 ) -> Tensor:
-    """The mean cross-entropy of `states @ table.T + bias`. `bias` is (POIs,) or (samples, POIs)."""
-    return _SoftmaxLoss.apply(states, table, targets, bias, label_smoothing)
+    """The mean cross-entropy of `states @ table.T + bias + shifts`. `bias` is (POIs,), and `shifts` (samples, POIs)."""
+    return _SoftmaxLoss.apply(states, table, bias, shifts, targets, label_smoothing)
 
 
 class _SoftmaxLoss(torch.autograd.Function):
-    """Takes the gradients in the forward pass, a chunk at a time, so that the logits are never kept."""
+    """Takes the gradients in the forward pass, a chunk at a time, so that the logits are never kept.
+
+    Logits are (POIs, samples), the faster way round for the products. Dividing by the softmax's sum, and label
+    smoothing, are applied to the narrow matrices instead.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, table: Tensor, targets: Tensor, bias: Tensor | None, smoothing: float
+        ctx: Any,
+        states: Tensor,
+        table: Tensor,
+        bias: Tensor | None,
+        shifts: Tensor | None,
+        targets: Tensor,
+        smoothing: float,
     ) -> Tensor:
-        dtype, count = product_dtype(states.dtype), len(states)
-        weights, offsets = table.to(dtype), None if bias is None else bias.to(dtype).expand(count, -1)
-        by_state, by_table, by_bias, loss = [], torch.zeros_like(table), [], states.new_zeros(())
-        size = max(_LOGITS_PER_CHUNK // len(table), 256)
-        for start in range(0, count, size):
-            chunk, wanted = states[start : start + size].to(dtype), targets[start : start + size]
+        dtype, count, floor = product_dtype(states.dtype), len(states), smoothing / len(table)
+        weights, all_states, all_rows = table.to(dtype), states.sum(dim=0), table.sum(dim=0)
+        all_logits = all_states @ all_rows + (0 if bias is None else count * bias.sum())
+        loss = -floor * (all_logits if shifts is None else all_logits + shifts.sum())
+        by_state, by_shift = [], []
+        by_table, by_bias = (-floor * all_states).repeat(len(table), 1), table.new_full(table.shape[:1], -floor * count)
+        chunks = -(-count // max(_LOGITS_PER_CHUNK // len(table), _LEAST_SAMPLES))
+        for part in range(chunks):
+            samples = slice(count * part // chunks, count * (part + 1) // chunks)
+            chunk, wanted = states[samples], targets[samples]
             # `gather` and `scatter_` would copy a bfloat16 matrix to float32 and back.
-            at_targets = torch.arange(len(wanted), device=wanted.device), wanted
-            logits = chunk @ weights.T
-            if offsets is not None:
-                logits += offsets[start : start + size]
-            errors = logits.softmax(dim=1)
-            chances = errors[at_targets].to(loss.dtype)
-            loss -= chances.clamp(min=torch.finfo(loss.dtype).tiny).log().sum()
-            if smoothing:
-                loss += smoothing * (logits[at_targets] - logits.sum(dim=1) / len(table)).sum()
-                errors -= smoothing / len(table)
-            errors[at_targets] = (chances - (1 - smoothing) - smoothing / len(table)).to(dtype)
-            by_state.append(errors @ weights)
-            by_table += errors.T @ chunk
+            at_targets = wanted, torch.arange(len(wanted), device=wanted.device)
+            errors = weights @ chunk.to(dtype).T
             if bias is not None:
-                by_bias.append(errors if bias.dim() == 2 else errors.new_ones(1, len(errors)) @ errors)
-        joined = None
-        if bias is not None:
-            joined = (by_bias[0] if len(by_bias) == 1 else torch.cat(by_bias)).to(bias.dtype).sum_to_size(bias.shape)
-        ctx.count, ctx.gradients = count, (torch.cat(by_state).to(states.dtype), by_table, None, joined, None)
+                errors += bias.to(dtype)[:, None]
+            if shifts is not None:
+                errors += shifts[samples].T
+            top, right = errors.amax(dim=0), errors[at_targets].to(loss.dtype)
+            sums = errors.sub_(top).exp_().sum(dim=0).to(loss.dtype)
+            loss += (sums.log() + top - (1 - smoothing) * right).sum()
+            errors[at_targets] = (errors[at_targets] - (1 - smoothing) * sums).to(dtype)
+            by_state.append(errors.T @ weights / sums[:, None])
+            shares, inverse = (chunk / sums[:, None]).to(dtype), sums.reciprocal().to(dtype)
+            by_table = by_table.addmm_(errors, shares) if dtype == table.dtype else by_table.add_(errors @ shares)
+            if bias is not None:
+                by_bias += (errors @ inverse[:, None])[:, 0]
+            if shifts is not None:
+                by_shift.append(errors.mul_(inverse).sub_(floor))
+        joined = (torch.cat(by_shift, dim=1) if chunks > 1 else by_shift[0]).T if by_shift else None
+        ctx.count = count
+        ctx.gradients = torch.cat(by_state) - floor * all_rows, by_table, None if bias is None else by_bias, joined
         return loss / count
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return tuple(None if each is None else each * (upstream[0] / ctx.count) for each in ctx.gradients)
+        return *(None if each is None else each * (upstream[0] / ctx.count) for each in ctx.gradients), None, None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from bench.errors import ModelError
@@ -39,6 +39,19 @@ class TrainingSettings(EpochSettings):
     """The share of `epochs` over which the rate first rises from zero."""
     mixed_precision: bool = True
     """Multiply matrices in bfloat16 while training, where the hardware has it. Scoring never does."""
+
+    def optimizer_for(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
+        return torch.optim.Adam(parameters, self.learning_rate, fused=True)
+
+
+class DecaySettings(TrainingSettings):
+    weight_decay: NonNegativeFloat = 0
+    decoupled_decay: bool = True
+    """AdamW's decay. Off, it is an L2 term in Adam's gradient."""
+
+    def optimizer_for(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
+        kind = torch.optim.AdamW if self.decoupled_decay else torch.optim.Adam
+        return kind(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
 
 
 class EpochModel(Model):
@@ -73,11 +86,11 @@ class EpochModel(Model):
                 raise ModelError(f"the loss became {loss} in epoch {epoch}. Try a lower learning_rate.")
             if epoch == context.last_epoch or epoch == settings.epochs <= settings.validate_every:
                 context.best_epoch = epoch
-                self._freeze()
+                self.freeze()
                 return  # There is no other epoch to choose.
             if context.last_epoch or (epoch % settings.validate_every and epoch < settings.epochs):
                 continue
-            self._freeze()
+            self.freeze()
             metric = context.validate()
             # A tie goes to the later epoch: on little data the metric saturates before the model does.
             if metric >= best_metric:
@@ -87,7 +100,7 @@ class EpochModel(Model):
             if setbacks == settings.patience:
                 break
         self.network.load_state_dict(best_state, strict=False)
-        self._freeze()
+        self.freeze()
 
     def learned(self) -> dict[str, Tensor]:
         """The weights and buffers, less those that are frozen."""
@@ -100,9 +113,10 @@ class EpochModel(Model):
         if odd := learned.keys() ^ self.learned().keys():
             raise KeyError(min(odd))
         self.network.load_state_dict(learned, strict=False)
-        self._freeze()
+        self.freeze()
 
-    def _freeze(self) -> None:
+    def freeze(self) -> None:
+        """Make the model ready to score with the weights that it has now."""
         self.network.eval()
         with torch.no_grad():
             self.prepare_scoring()
@@ -122,12 +136,20 @@ class NeuralModel(EpochModel):
         """One number to minimise."""
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, fused=True)
+        return self.settings.optimizer_for(self.network.parameters())
+
+    def step(self, batch: Any) -> Tensor:
+        """Learn from one batch, and return its loss."""
+        self.optimizer.zero_grad()
+        loss = self.loss(batch)
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
 
     def train_epoch(self, epoch: int, context: Context) -> float:
         settings = self.settings
         if epoch == 0:
-            self._optimizer = self.make_optimizer()
+            self.optimizer = self.make_optimizer()
         batches = self.batches(epoch)
         # The sum stays on the device, so that no step waits for it.
         total = torch.zeros((), device=context.device)
@@ -136,13 +158,9 @@ class NeuralModel(EpochModel):
                 done = (epoch + step / len(batches)) / settings.epochs
                 context.progress(done, f"epoch {epoch + 1}/{settings.epochs}")
                 rising = min(done / settings.warmup, 1) if settings.warmup else 1
-                for group in self._optimizer.param_groups:
+                for group in self.optimizer.param_groups:
                     group["lr"] = settings.learning_rate * rising * (1 - done if settings.schedule == "linear" else 1)
-                self._optimizer.zero_grad()
-                loss = self.loss(batch)
-                loss.backward()
-                self._optimizer.step()
-                total += loss.detach()
+                total += self.step(batch)
         return total.item()
 
 

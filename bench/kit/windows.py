@@ -72,10 +72,5 @@ class Windows:
         """(windows, positions, 3) unit vectors, or NaN."""
         return self._tensor(unit_vectors(*self.coordinates))
 
-    @cached_property
-    def ends(self) -> Tensor:
-        """Where each window's last check-in is, among the flattened positions."""
-        return self._tensor(np.arange(len(self.last)) * self.rows.shape[1] + np.maximum(self.lengths - 1, 0))
-
     def _tensor(self, values: np.ndarray) -> Tensor:
         return to_tensor(values, self.device)

@@ -61,10 +61,6 @@ class Haunt(NeuralModel):
             self._samples = make_samples(train, self._scout, self.settings, context)
         return Network(train, self.settings, self._returns)
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        return torch.optim.AdamW(self.network.parameters(), rate, weight_decay=decay, fused=True)
-
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
         count, size = len(self._samples.haunt), self.settings.batch_size
         return np.array_split(self._rng.permutation(count), -(-count // (size if self._returns else -(-size // 4))))

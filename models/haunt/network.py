@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Queries
-from bench.kit.layers import rows_of
+from bench.kit.layers import rows_of, send
 
 from .candidates import ELSEWHERE_COLUMNS, HAUNT_COLUMNS, Candidates
 from .habits import SITUATION_COLUMNS
@@ -85,10 +85,13 @@ class Network(nn.Module):
         return back, away, self.gate(torch.cat([situation, summary], dim=1))[:, 0]
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.used.device)
+        return send(torch.from_numpy(values), self.used.device)
+
+    def _floats(self, values: Tensor) -> Tensor:
+        return send(values, self.used.device).to(self.used.dtype)
 
     def _situation(self, queries: Queries, numbers: Tensor, kinds: Tensor) -> Tensor:
-        state = self.numbers(numbers.to(self.used) * self.used)
+        state = self.numbers(self._floats(numbers) * self.used)
         if self._returns:
             state = state + self.last_kind(rows_of(kinds, self.tensor(queries.log.category[queries.last.clip(0)])))
         if self._returns and self._settings.rhythm:
@@ -102,7 +105,7 @@ class Network(nn.Module):
 
     def _inputs(self, candidates: Candidates) -> tuple[Tensor, Tensor, Tensor]:
         category = self.category[self.tensor(candidates.pois.values)]
-        return candidates.evidence.to(self.used), self.tensor(candidates.pois.owner), category
+        return self._floats(candidates.evidence), self.tensor(candidates.pois.owner), category
 
     def _log_chances(self, logits: Tensor, candidates: Candidates, gate: Tensor) -> Tensor:
         owner, weight = self.tensor(candidates.pois.owner), self.tensor(candidates.weight)

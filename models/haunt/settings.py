@@ -7,10 +7,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from bench.kit import Trial
-from bench.kit.training import DropRate, Schedule, Share, TrainingSettings
+from bench.kit.training import DecaySettings, DropRate, Schedule, Share
 
 
-class HauntSettings(TrainingSettings):
+class HauntSettings(DecaySettings):
     width: Annotated[int, Field(ge=2)] = 128
     dropout: DropRate = 0.3
     weight_decay: NonNegativeFloat = 0.2

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.kit.attention import attend
+from bench.kit.attention import attend, mean_of
+from bench.kit.dropout import Dropout
 from bench.kit.graphs import Lists, SparseMatrix, incidence
-from bench.kit.layers import Dropout, rows_of
+from bench.kit.layers import rows_of, to_tensor
 from bench.kit.ragged import Ragged
 
 from .features import POI_FIELD
@@ -61,7 +62,7 @@ class CheckinEncoder(nn.Module):
         blocks = self.project.weight.chunk(len(tables), dim=1)
         projected = torch.cat([table @ block.T for table, block in zip(tables, blocks, strict=True)])
         rows = np.where(features < self._sizes, features + np.cumsum(self._sizes) - self._sizes, -1)
-        adding = SparseMatrix(incidence(Ragged.from_padded(rows), len(projected))).to(projected.device)
+        adding = SparseMatrix(incidence(Ragged.from_padded(rows), len(projected)), projected.device)
         return adding(projected) + self.project.bias
 
 
@@ -87,10 +88,10 @@ class Network(nn.Module):
         """z of each query. `features` describes the subgraph's check-ins."""
         nodes = self.checkins(features)
         device = nodes.device
-        parts = [rows_of(nodes, torch.tensor(subgraph.last, device=device))]
+        parts = [rows_of(nodes, to_tensor(subgraph.last, device))]
         for level, upward, within in zip(subgraph.levels, self.upward, self.within, strict=True):
-            children, neighbours = Lists(level.children).to(device), Lists(level.neighbours).to(device)
-            nodes = upward(children.pool(nodes, "mean"), children, nodes)  # Eq. 2, 3
+            children, neighbours = Lists(level.children, device), Lists(level.neighbours, device)
+            nodes = upward(mean_of(children, nodes), children, nodes)  # Eq. 2, 3
             own = rows_of(nodes, neighbours.rows[neighbours.offsets[:-1]])
             parts.append(within(own, neighbours, nodes))  # Eq. 4
         parts = [norm(part) for norm, part in zip(self.norms, parts, strict=True)]

@@ -1,8 +1,9 @@
 """The contrastive loss between two views of the same nodes (Eq. 16–18, 20–24)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+
+from bench.kit.layers import unit_rows
 
 from .settings import S2dcrecSettings
 
@@ -17,7 +18,7 @@ class Contrast(nn.Module):
         self.temperature, self.both_ways = settings.temperature, both_ways
 
     def forward(self, anchors: Tensor, others: Tensor) -> Tensor:
-        anchors, others = F.normalize(self.head(torch.stack([anchors, others])), dim=2) / self.temperature**0.5
+        anchors, others = unit_rows(self.head(torch.stack([anchors, others]))) / self.temperature**0.5
         across = anchors @ others.T
         loss = _mean_loss(anchors, across)
         return (loss + _mean_loss(others, across.T)) / 2 if self.both_ways else loss

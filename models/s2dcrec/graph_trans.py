@@ -57,11 +57,11 @@ class GraphTrans(nn.Module):
         n_pois, count = self.neighbours.shape
         entries = (each.cpu().numpy().flatten() for each in (self.cosines, self.neighbours))
         similar = sparse.csr_array((*entries, np.arange(n_pois + 1) * count), (n_pois, n_pois))
-        self.spread = SparseMatrix(normalise_symmetrically(similar)).to(self.neighbours.device)
+        self.spread = SparseMatrix(normalise_symmetrically(similar), self.neighbours.device)
         self.samples = Samples(self.sampled, self.transitions, MAX_HOPS)
 
     def forward(self, pois: Tensor) -> Tensor:
-        codes = self.position_code(torch.arange(MAX_HOPS + 1).to(pois)[:, None])  # Eq. 9
+        codes = self.position_code(torch.arange(MAX_HOPS + 1, dtype=pois.dtype, device=pois.device)[:, None])  # Eq. 9
         total = state = pois
         for layer in self.layers:
             state = self.spread(layer(state, codes, self.samples, self.settings.attention_scale))  # Eq. 10–11

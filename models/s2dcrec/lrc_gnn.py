@@ -1,11 +1,11 @@
 """LRC-GNN, the semantic encoder (Eq. 12, 13, 19)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.kit.attention import attend
+from bench.kit.attention import attend, mean_of
 from bench.kit.graphs import Lists, SparseMatrix, normalise_rows
+from bench.kit.layers import unit_rows
 
 from .knowledge import KnowledgeGraph
 from .settings import S2dcrecSettings
@@ -37,7 +37,7 @@ class LrcGnn(nn.Module):
             to_attributes = inverse * attend(asking[:, None], self.pois_of, pois)[:, 0]
             users = self.mean_visited(pois) + friendship * self.mean_friends(users)  # Eq. 12
             if self.settings.normalise_layers:
-                users, pois, attributes = (F.normalize(state, dim=1) for state in (users, to_pois, to_attributes))
+                users, pois, attributes = map(unit_rows, (users, to_pois, to_attributes))
             else:
                 pois, attributes = to_pois / _sizes(self.attributes_of), to_attributes / _sizes(self.pois_of)
             user_total, poi_total = user_total + users, poi_total + pois
@@ -47,8 +47,8 @@ class LrcGnn(nn.Module):
     def describe_pois(self, pois: Tensor, relations: tuple[Tensor, ...]) -> Tensor:
         """Two rounds of Eq. 2–3, whose result decides which POIs are neighbours."""
         relation, inverse, _ = relations
-        attributes = inverse * self.pois_of.pool(pois, "mean")
-        return self.attributes_of.pool(relation * attributes, "mean")
+        attributes = inverse * mean_of(self.pois_of, pois)
+        return mean_of(self.attributes_of, relation * attributes)
 
 
 def _sizes(lists: Lists) -> Tensor:

@@ -79,7 +79,7 @@ class S2dcrec(PairwiseModel):
         if settings.l2_on_all:
             penalised = [weights for weights in network.parameters() if weights is not network.fusion]
         # Adam's weight decay of 2λ is the gradient of λ‖Θ‖².
-        return torch.optim.Adam(decay_groups(network, penalised, 2 * settings.l2), settings.learning_rate, fused=True)
+        return settings.optimizer_for(decay_groups(network, penalised, 2 * settings.l2))
 
     def batches(self, epoch: int) -> Sequence[Tensor]:
         settings = self.settings

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from bench.kit.bpr import bpr_loss
 from bench.kit.graphs import LightPropagation
 from bench.kit.knowledge import RELATIONS
 from bench.kit.layers import rows_of, xavier_table
-from bench.kit.pairwise import bpr_loss
 
 from .contrast import Contrast
 from .graph_trans import GraphTrans
@@ -78,7 +78,7 @@ class Network(nn.Module):
         """Eq. 28 without its L2 term, which the optimiser applies."""
         views = self.views()
         bpr_weight, micro_weight, macro_weight = self.settings.loss_weights()
-        loss = bpr_weight * bpr_loss(rows_of(views.fused, batch)) * (batch.shape[1] if self.settings.sum_bpr else 1)
+        loss = bpr_weight * bpr_loss(views.fused, batch) * (batch.shape[1] if self.settings.sum_bpr else 1)
         poi_rows = poi_pool + self.n_users
         if micro_weight:
             pair = rows_of(views.spatio_temporal, poi_pool), rows_of(views.collaborative, poi_rows)

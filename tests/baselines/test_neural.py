@@ -190,7 +190,7 @@ def test_getnext_graph(train):
         state = F.leaky_relu(flow @ state @ weights + bias, 0.2 if depth < 2 else 1)
     source, destination = (features @ graph.attention @ half for half in graph.ends.chunk(2))
     phi, (pois, terms), rows = F.leaky_relu(source + destination.T, 0.2) * (1 + flow), graph(), np.array([3, 7, 3])
-    assert_same_function(pois, state, graph.parameters())
+    assert_same_function(graph.embed(pois, torch.arange(train.n_pois)), state, graph.parameters())
     assert_same_function(graph.transition_rows(terms, rows), phi[rows], graph.parameters())
 
 

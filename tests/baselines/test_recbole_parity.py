@@ -9,32 +9,12 @@ import pytest
 from bench.evaluate.metrics import PRIMARY
 from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from speed.peers import PAIRS, SHARED
 from support import fitted
 
 pytest.importorskip("recbole")
 
 SEEDS = 3
-# Ours, RecBole's, the task, epochs, our settings, and the same in RecBole's words.
-PAIRS = [
-    ("bprmf", "BPR", "topk", 40, {"l2": 0}, {}),
-    (
-        "lightgcn",
-        "LightGCN",
-        "topk",
-        40,
-        {"layers": 2, "l2": 1e-3},
-        {"n_layers": 2, "reg_weight": 1e-3, "require_pow": True},
-    ),
-    (
-        "ncf",
-        "NeuMF",
-        "topk",
-        4,
-        {"product_width": 64, "negatives": 4, "dropout": 0.1, "weight_decay": 0},
-        {"mlp_hidden_size": [64, 32, 16], "train_neg_sample_args": {"distribution": "uniform", "sample_num": 4}},
-    ),
-    ("fpmc", "FPMC", "next", 10, {"negatives": 1, "l2": 0}, {"MAX_ITEM_LIST_LENGTH": 1}),
-]
 
 
 def validation_scores(name, problem, seeds, **settings):
@@ -45,12 +25,10 @@ def validation_scores(name, problem, seeds, **settings):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("ours", "theirs", "task", "epochs", "settings", "config"), PAIRS, ids=[pair[0] for pair in PAIRS]
-)
-def test_within_seed_noise_or_better(nyc, ours, theirs, task, epochs, settings, config):
-    problem = make_problem(nyc, Protocol(), task)
-    shared = {"width": 64, "batch_size": 4096, "learning_rate": 3e-3, "epochs": epochs, "validate_every": epochs}
+@pytest.mark.parametrize("ours", ["bprmf", "lightgcn", "ncf", "fpmc"])
+def test_within_seed_noise_or_better(nyc, ours):
+    theirs, task, epochs, settings, config = PAIRS[ours]
+    problem, shared = make_problem(nyc, Protocol(), task), SHARED | {"epochs": epochs, "validate_every": epochs}
     mine = validation_scores(ours, problem, SEEDS, **shared, **settings)
     peer = validation_scores(f"recbole:{theirs}", problem, SEEDS, **shared, config=config)
     standard_error = np.sqrt((mine.var(ddof=1) + peer.var(ddof=1)) / SEEDS)

@@ -5,9 +5,13 @@ import torch.nn.functional as F
 from scipy import sparse, stats
 from scipy.sparse.csgraph import shortest_path
 
-from bench.kit.attention import attend, attend_by_gathering
-from bench.kit.graphs import Lists, undirected
-from bench.kit.layers import Dropout, TransformerLayer, causal_mask
+from bench.kit import lanes
+from bench.kit.attention import attend, dots, mean_of
+from bench.kit.bpr import bpr_loss
+from bench.kit.bpr_adam import BprAdam
+from bench.kit.dropout import Dropout
+from bench.kit.graphs import LightPropagation, Lists, SparseMatrix, undirected
+from bench.kit.layers import TransformerLayer, causal_mask, unit_rows
 from bench.kit.precision import product_dtype
 from bench.kit.ragged import Ragged
 from bench.kit.sampled_attention import best_matches, hop_counts
@@ -21,26 +25,103 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("form", [attend, attend_by_gathering])
-def test_attention(float64, form):
-    queries, keys, values = (torch.randn(shape, requires_grad=True) for shape in [(4, 2, 5), (9, 5), (9, 3)])
-    members, kept = [[3, 1, 1, 8], [], [2], [0, 4, 5]], torch.rand(8, 2)
-    lists = Lists(Ragged.from_lengths(np.array([4, 0, 1, 3]), np.concatenate(members).astype(int)))
+@pytest.fixture(params=["kernels", "tensors"])
+def _on_both_paths(request, monkeypatch):
+    """The compiled kernels, and the tensor operations that a GPU takes."""
+    if request.param == "tensors":
+        monkeypatch.setattr(lanes, "_KERNEL_DEVICES", ())
+
+
+# Widths that need every count of lanes, and none but the last.
+both_paths, widths = pytest.mark.usefixtures("_on_both_paths", "float64"), pytest.mark.parametrize("width", [5, 83])
+MEMBERS = [[3, 1, 1, 8], [], [2], [0, 4, 5]]
+LISTS = Lists(Ragged.from_lengths(np.array([4, 0, 1, 3]), np.concatenate(MEMBERS).astype(int)))
+
+
+@both_paths
+@widths
+@pytest.mark.parametrize("heads", [(), (2,)])
+def test_attention(width, heads):
+    shapes = [(4, 2, width), (9, *heads, width), (9, *heads, width + 2)]
+    (queries, keys, values), kept = (torch.randn(shape, requires_grad=True) for shape in shapes), torch.rand(8, 2)
+    by_head = [table.view(9, -1, table.shape[-1]).expand(9, 2, -1) for table in (keys, values)]
     plain = [
-        ((30 * query @ keys[rows].T).softmax(dim=1) * mask.T) @ values[rows]
-        for query, rows, mask in zip(queries, members, kept.split([4, 0, 1, 3]), strict=True)
+        (((3 * query * by_head[0][rows]).sum(2).softmax(dim=0) * mask)[..., None] * by_head[1][rows]).sum(0)
+        for query, rows, mask in zip(queries, MEMBERS, kept.split([4, 0, 1, 3]), strict=True)
     ]
-    assert_same_function(form(30 * queries, lists, keys, values, kept), torch.stack(plain), [queries, keys, values])
+    assert_same_function(attend(3 * queries, LISTS, keys, values, kept), torch.stack(plain), [queries, keys, values])
+    assert_same_function(attend(1e3 * queries, LISTS, keys), attend(1e3 * queries, LISTS, keys, keys), [queries, keys])
 
 
-@pytest.mark.parametrize("bias_shape", [None, (20_000,), (600, 20_000)])
+@both_paths
+@widths
+def test_means_and_dots_of_lists(width):
+    table, vectors = torch.randn(9, width, requires_grad=True), torch.randn(4, width)
+    plain = torch.stack([table[rows].sum(0) / max(len(rows), 1) for rows in MEMBERS])
+    assert_same_function(mean_of(LISTS, table), plain, [table])
+    products = [table[rows] @ vector for rows, vector in zip(MEMBERS, vectors, strict=True)]
+    torch.testing.assert_close(dots(vectors, LISTS, table), torch.cat(products))
+
+
+@both_paths
+@widths
+def test_sparse_product(width):
+    matrix, table = sparse.random(40, 30, 0.1, random_state=0), torch.randn(30, width, requires_grad=True)
+    assert_same_function(SparseMatrix(matrix)(table), torch.tensor(matrix.toarray()) @ table, [table])
+
+
+@both_paths
+@pytest.mark.parametrize("layers", [0, 1, 3])
+def test_propagation_for_some_rows_gives_those_rows(layers):
+    # A user's list is longer than the kernel's buffer.
+    propagate = LightPropagation(sparse.csr_array(sparse.random(9, 900, 0.7, random_state=0).sign()), layers)
+    table, rows = torch.randn(909, 17, requires_grad=True), torch.tensor([[2, 2, 5], [40, 908, 333]])
+    assert_same_function(propagate(table, rows)[rows], propagate(table)[rows], [table])
+
+
+@both_paths
+@widths
+@pytest.mark.parametrize("negatives", [1, 3])
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_bpr_loss(width, negatives, is_shared):
+    table, other = (torch.randn(70, width, requires_grad=True) for _ in range(2))
+    batch, penalised = torch.randint(70, (2 + negatives, 50)), table if is_shared else other
+    user, positive, *others = table[batch]
+    ranking = [-F.logsigmoid(0.1 * (user * (positive - each)).sum(1)).mean() for each in others]
+    norms = penalised[batch].square().sum(2).mean(1)
+    plain = sum(ranking) / negatives + 0.3 / 2 * (norms[:2].sum() + norms[2:].mean())
+    assert_same_function(bpr_loss(table, batch, 0.3, None if is_shared else other, 0.1), plain, [table, other])
+
+
+@widths
+def test_the_fused_step_is_adams_on_the_bpr_loss(float64, width):
+    start = torch.randn(70, width)
+    ours, table = (start.clone().requires_grad_() for _ in range(2))
+    fused, plain = BprAdam(ours, 0, 0.3), torch.optim.Adam([table])
+    # Most rows are used at first, and then left to coast for longer than the kernel follows them.
+    for step, batch in enumerate([*torch.randint(69, (20, 3, 15)), *torch.randint(30, (430, 3, 4))]):
+        fused.param_groups[0]["lr"] = plain.param_groups[0]["lr"] = 0.05 / (1 + step % 7)
+        torch.testing.assert_close(fused.step_on(batch), bpr_loss(table, batch))
+        plain.zero_grad()
+        bpr_loss(table, batch, 0.3).backward()
+        plain.step()
+    fused.settle()
+    torch.testing.assert_close(ours, table)
+
+
+def test_unit_rows(float64):
+    vectors = torch.randn(2, 5, 3, requires_grad=True)
+    assert_same_function(unit_rows(vectors), F.normalize(vectors, dim=2), [vectors])
+    assert not unit_rows(torch.zeros(1, 3)).any()
+
+
+@pytest.mark.parametrize("shapes", [(), [(20_000,)], [(20_000,), (601, 20_000)]])
 @pytest.mark.parametrize("smoothing", [0, 0.2])
-def test_softmax_loss(float64, bias_shape, smoothing):
-    states, table = torch.randn(600, 3, requires_grad=True), torch.randn(20_000, 3, requires_grad=True)
-    bias, targets = bias_shape and torch.randn(bias_shape, requires_grad=True), torch.randint(20_000, (600,))
-    plain = F.cross_entropy(states @ table.T + (0 if bias is None else bias), targets, label_smoothing=smoothing)
-    fast = softmax_loss(states, table, targets, bias, smoothing)
-    assert_same_function(fast, plain, [states, table] + ([] if bias is None else [bias]))
+def test_softmax_loss(float64, shapes, smoothing):
+    states, table, *added = (torch.randn(shape, requires_grad=True) for shape in [(601, 3), (20_000, 3), *shapes])
+    targets, (bias, shifts, *_) = torch.randint(20_000, (601,)), [*added, None, None]
+    plain = F.cross_entropy(states @ table.T + sum(added), targets, label_smoothing=smoothing)
+    assert_same_function(softmax_loss(states, table, targets, bias, smoothing, shifts), plain, [states, table, *added])
 
 
 def test_softmax_loss_in_bfloat16_keeps_the_gradients_direction():
@@ -71,6 +152,15 @@ def test_dropout_drops_its_rate_and_keeps_the_mean():
     assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
+def test_dropout_decides_independently_and_its_gradient_follows_its_mask():
+    values, dropout = torch.ones(400, 256, requires_grad=True), Dropout(0.5)
+    first, second = dropout(values), dropout(values)
+    assert torch.equal(torch.autograd.grad(first.sum(), values)[0], first)
+    for one, other in [(first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])]:
+        assert (one == other).float().mean() == pytest.approx(0.5, abs=0.01)
+
+
+@both_paths
 def test_negatives_are_uniform_over_unvisited_places_and_sampling_ends():
     sampler = TripleSampler(sparse.csr_array(np.array([[1, 1, 1, 1, 1], [1, 0, 1, 0, 0], [0, 1, 1, 1, 1.0]])), "cpu")
     assert sorted(sampler.draw()[:2].T.tolist()) == [[1, 0], [1, 2], [2, 1], [2, 2], [2, 3], [2, 4]]

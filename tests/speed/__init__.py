@@ -1,0 +1,1 @@
+"""The speed benchmarks. docs/speed.md has their method and figures."""

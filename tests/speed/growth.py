@@ -1,0 +1,39 @@
+"""How time and memory grow with the data."""
+
+from bench.registry import registered_models
+
+from .inputs import city, reviews
+from .measure import gigabytes, measure, seconds
+
+_TOKYO_TIMES_NYC = 2.65
+_FIGURES = {"preparing": "Preparing, s", "step": "A step, ms", "query": "A query, ms", "memory": "Memory, GB"}
+_UNITS = {"preparing": 1, "step": 1e3, "query": 1e3, "memory": 1 / 1024}
+
+
+def tables(wanted):
+    names = [name for name, entry in registered_models().items() if wanted(name) and entry.load().in_all]
+    rows = []
+    for name in names:
+        small, large = (measure("steps", name, city(times)) for times in (1, 10))
+        cells = {title: _growth(small[key], large[key], _UNITS[key]) for key, title in _FIGURES.items()}
+        rows.append({"Model": f"`{name}`"} | cells)
+    yield f"From {len(city(1).log):,} check-ins to {len(city(10).log):,}", rows
+
+
+def paper_sizes(wanted):
+    inputs, rows = {"s2dcrec": reviews, "hgl": _tokyo, "haunt": _tokyo}, []
+    for name in filter(wanted, inputs):
+        dataset = inputs[name]()
+        found, log = measure("epochs", name, dataset, epochs=1), dataset.log
+        size = f"{len(log):,} check-ins, {len(log.user_ids):,} users, {len(log.poi_ids):,} POIs"
+        costs = {"An epoch": seconds(found["epoch"]), "Memory": gigabytes(found["memory"])}
+        rows.append({"Model": f"`{name}`", "Data": size} | costs)
+    yield "At the sizes of the papers' largest data", rows
+
+
+def _tokyo():
+    return city(_TOKYO_TIMES_NYC)
+
+
+def _growth(small, large, unit):
+    return "" if small is None else f"{small * unit:.2g} → {large * unit:,.3g} ({large / small:.1f}×)"

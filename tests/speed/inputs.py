@@ -1,0 +1,53 @@
+"""Seeded inputs of the sizes that the benchmarks need. No model was tuned on any of them."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from bench.data.datasets import Dataset, load_dataset
+from bench.data.demo import simulate_city
+from bench.data.log import build_log
+
+_TOWNS, _CATEGORIES, _FRIENDS = 60, 300, 8
+
+
+@cache
+def nyc():
+    return load_dataset("nyc")
+
+
+@cache
+def reviews(users=45_545, pois=13_524, pairs=1_000_000):
+    """The size of the S²DCRec paper's Yelp, with 800,000 training pairs. Most visits are in the user's own town."""
+    rng, draws = np.random.default_rng(0), 2 * pairs
+    activity = rng.lognormal(0, 0.7, users) + 0.5
+    user = rng.choice(users, draws, p=activity / activity.sum())
+    town = np.where(rng.random(draws) < 0.8, user, rng.integers(users, size=draws)) % _TOWNS
+    poi = np.minimum((rng.random(draws) ** 2 * pois).astype(int) // _TOWNS * _TOWNS + town, pois - 1)
+    user, poi = np.divmod(pd.unique(user * pois + poi)[:pairs], pois)
+    position = rng.uniform(-1, 1, (_TOWNS, 2))[np.arange(pois) % _TOWNS] + rng.normal(0, 0.02, (pois, 2)) + [40, -75]
+    rows = {
+        "user": user.astype(str),
+        "poi": poi.astype(str),
+        "time": rng.integers(1_500_000_000, 1_600_000_000, pairs),
+        "lat": position[poi, 0],
+        "lon": position[poi, 1],
+        "category": rng.integers(_CATEGORIES, size=pois).astype(str)[poi],
+    }
+    one = np.repeat(np.arange(users), _FRIENDS)
+    other = (one + _TOWNS * rng.integers(1, 100, len(one))) % users
+    friends = pd.DataFrame({"user": one.astype(str), "friend": other.astype(str)})
+    return Dataset("reviews", "simulated", build_log(pd.DataFrame(rows), friends))
+
+
+@cache
+def city(times_nyc):
+    """The simulated city, with this many times New York's users, check-ins and catalogue."""
+    log = simulate_city(users=round(1083 * times_nyc), venues=round(8000 * times_nyc), days=162)
+    return Dataset(f"city-{times_nyc}", "simulated", log)
+
+
+@cache
+def town():
+    return Dataset("town", "simulated", simulate_city(users=60, venues=120, days=40))
