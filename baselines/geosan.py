@@ -28,14 +28,14 @@ from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
 from bench.kit.model import join_notes
-from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
+from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
 from bench.kit.training import DropRate, Share
 
 _LEVEL, _GRAM = 17, 6
 _VALUES_PER_BLOCK = 1 << 20
 
 
-class GeoSanSettings(SequenceSettings):
+class GeoSanSettings(NewPlaceSettings):
     width: PositiveInt = 32
     """Of e, and of g."""
     layers: PositiveInt = 1
@@ -46,8 +46,6 @@ class GeoSanSettings(SequenceSettings):
     nearest: PositiveInt = 2000
     uniform_share: Share = 0.5
     temperature: PositiveFloat = 100
-    first_visits: bool = True
-    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.3
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 5e-3
@@ -56,7 +54,7 @@ class GeoSanSettings(SequenceSettings):
     patience: PositiveInt = 3
 
     paper: ClassVar = {
-        "first_visits": False,
+        **NewPlaceSettings.plain,
         "width": 50,
         "layers": 2,
         "geography_layers": 2,
@@ -64,9 +62,6 @@ class GeoSanSettings(SequenceSettings):
         "uniform_share": 0,
         "temperature": 1,
         "dropout": 0.5,
-        "weight_decay": 0,
-        "learning_rate": 1e-3,
-        "epochs": 50,
     }
 
     @classmethod

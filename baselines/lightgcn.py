@@ -13,10 +13,10 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.bpr import bpr_loss
-from bench.kit.graphs import LightPropagation
+from bench.kit.bpr import batch_l2, bpr_loss
 from bench.kit.layers import xavier_table
 from bench.kit.pairwise import PairwiseModel
+from bench.kit.propagation import LightPropagation
 from bench.kit.training import TrainingSettings
 
 
@@ -71,4 +71,4 @@ class LightGcn(PairwiseModel):
     def loss(self, batch: Tensor) -> Tensor:
         table, settings = self.network.table, self.settings
         sums = self.network.propagate(table, batch)
-        return bpr_loss(sums, batch, settings.l2, penalised=table, scale=(settings.layers + 1) ** -2)
+        return bpr_loss(sums, batch, scale=(settings.layers + 1) ** -2) + settings.l2 * batch_l2(table, batch)

@@ -28,30 +28,25 @@ from bench.kit.dropout import Dropout
 from bench.kit.geo import distance_km
 from bench.kit.graphs import SparseMatrix, normalise_symmetrically
 from bench.kit.layers import Embedding, lookup
-from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
+from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
 from bench.kit.training import DropRate
 
 _KERNEL = 3
 
 
-class StgcnSettings(SequenceSettings):
+class StgcnSettings(NewPlaceSettings):
     width: PositiveInt = 64
     layers: PositiveInt = 2
     neighbours: PositiveInt = 10
-    first_visits: bool = True
-    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.2
     weight_decay: NonNegativeFloat = 0.3
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 30
 
     paper: ClassVar = {
-        "first_visits": False,
+        **NewPlaceSettings.plain,
         "width": 64,
         "dropout": 0.2,
-        "weight_decay": 0,
-        "learning_rate": 1e-3,
-        "epochs": 50,
     }
 
     @classmethod

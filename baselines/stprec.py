@@ -35,7 +35,7 @@ from bench.kit.layers import (
     sampled_softmax_loss,
     to_tensor,
 )
-from bench.kit.sequences import Asked, SequenceModel, SequenceSettings
+from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
 from bench.kit.training import DropRate
 from bench.kit.windows import Windows
 
@@ -43,12 +43,10 @@ _SPANS, _SQUARES_KM = (1, 4, 16), (0.5, 4)
 _HEADS, _BUCKETS = 2, 16
 
 
-class StpRecSettings(SequenceSettings):
+class StpRecSettings(NewPlaceSettings):
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     window: PositiveInt = 30
     negatives: PositiveInt = 256
-    first_visits: bool = True
-    batch_size: PositiveInt = 2048
     dropout: DropRate = 0.5
     weight_decay: NonNegativeFloat = 1
     learning_rate: PositiveFloat = 3e-3
@@ -56,13 +54,10 @@ class StpRecSettings(SequenceSettings):
     patience: PositiveInt = 4
 
     paper: ClassVar = {
-        "first_visits": False,
+        **NewPlaceSettings.plain,
         "width": 64,
         "window": 100,
         "dropout": 0.2,
-        "weight_decay": 0,
-        "learning_rate": 1e-3,
-        "epochs": 50,
     }
 
     @classmethod

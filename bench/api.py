@@ -5,11 +5,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bench.check.checking import Check
+from bench.check.outcome import Outcome
 from bench.data.datasets import load_dataset
 from bench.data.source import Source, Table
 from bench.errors import InputError
@@ -27,6 +30,7 @@ from bench.run.processes import JobError
 from bench.run.records import plain_fields
 from bench.run.request import Request
 from bench.run.runner import Run
+from bench.run.shipped import open_store
 from bench.run.store import Store
 from bench.serve.fitting import Fit
 from bench.study.studies import plan_ablation, plan_sweep
@@ -39,6 +43,7 @@ __all__ = [
     "JobError",
     "ablate",
     "audit",
+    "check",
     "compare",
     "data",
     "fit",
@@ -74,19 +79,8 @@ def run(
     **reading: Any,
 ) -> pd.DataFrame:
     """Run the models, or all of them. There is a row for each model, task and seed, and a column per metric."""
-    request = Request(
-        models=_listed(models or ()),
-        all_models=models is None,
-        source=Source(dataset, **reading),
-        tasks=_listed(tasks),
-        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
-        seeds=seeds,
-        preset=preset,
-        changes=settings or {},
-        label=label,
-        tuned=not untuned,
-        force=force,
-    )
+    asked = (dataset, tasks, protocol, target_time, min_poi_checkins, seeds, preset, settings, label, untuned, force)
+    request = _request(models, *asked, **reading)
     with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
         work = Run(request, Store(out), executor)
         list(work.execute())
@@ -99,37 +93,20 @@ def tune(
     trials: int = 50,
     timeout: float | None = None,
     storage: str | None = None,
-    dataset: Table = "nyc",
-    tasks: str | Sequence[str] = (),
-    protocol: str = "strict",
-    target_time: bool = False,
-    min_poi_checkins: int | None = None,
-    preset: str = "default",
-    settings: Mapping[str, Any] | None = None,
-    label: str = "",
-    device: str = "auto",
-    jobs: int | None = None,
-    threads: int | None = None,
-    scheduler: str | None = None,
     out: str | Path = "results",
-    **reading: Any,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Search the settings of the models, or of all, on validation data. There is a row for each study."""
+    """Search the settings of the models, or of all, on validation data. There is a row for each study.
+
+    `options` are those of `run`.
+    """
     from bench.report.tuning import tuning_record  # Optuna is slow to import.
     from bench.tune.search import Budget
     from bench.tune.tuner import Tuner
 
-    request = Request(
-        models=_listed(models or ()),
-        all_models=models is None,
-        source=Source(dataset, **reading),
-        tasks=_listed(tasks),
-        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
-        preset=preset,
-        changes=settings or {},
-        label=label,
-    )
-    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+    resources = _resources(options)
+    request = replace(_request(models, **options), seeds=1)
+    with closing(resources.open()) as executor:
         tuner = Tuner(request, Budget(trials, timeout), Store(out), executor, storage)
         list(tuner.execute())
     return pd.DataFrame(map(tuning_record, tuner.standings))
@@ -144,11 +121,12 @@ def leaderboard(
     metrics: str | Sequence[str] = (),
     against: str | None = None,
     slices: bool = False,
+    shipped: bool = False,
     out: str | Path = "results",
 ) -> pd.DataFrame:
     """The rows of the stored leaderboards, best first within each `board`."""
     view = View(_listed(models), _listed(metrics), against, slices)
-    tables = stored_standings(Store(out), _listed(dataset or ()), _listed(tasks), protocol)
+    tables = stored_standings(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
     return _frame(standings_records(view.select(tables), view))
 
 
@@ -160,10 +138,11 @@ def compare(
     tasks: str | Sequence[str] = (),
     protocol: str | None = None,
     metric: str | None = None,
+    shipped: bool = False,
     out: str | Path = "results",
 ) -> pd.DataFrame:
     """`a` less `b`, with its interval and p-value: a row for all targets and for each slice, on each board."""
-    tables = stored_standings(Store(out), _listed(dataset or ()), _listed(tasks), protocol)
+    tables = stored_standings(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
     return pd.DataFrame(compare_rows(tables, a, b, metric))
 
 
@@ -182,13 +161,14 @@ def report(
     dataset: str | Path | Sequence[str | Path] | None = None,
     tasks: str | Sequence[str] = (),
     protocol: str | None = None,
+    shipped: bool = False,
     to: str | Path | None = None,
     out: str | Path = "results",
 ) -> dict[str, Path]:
     """Write the HTML report. It returns the `page`, and the folder of its `figures`."""
     from bench.report.page import write_report  # Matplotlib is slow to import.
 
-    store = Store(out)
+    store = open_store(out, shipped)
     tables = View().select(stored_standings(store, _listed(dataset or ()), _listed(tasks), protocol))
     page = Path(to or store.root / "report.html").expanduser()
     write_report(store, tables, page, figures := page.with_name("figures"))
@@ -255,10 +235,36 @@ def audit(model: str | Path, *, preset: str = "default", settings: Mapping[str, 
     return pd.DataFrame(map(vars, audit_model(str(model), preset, settings or {})))
 
 
-def _study(
-    model: str | Path,
-    grid: Sequence[str] | Mapping[str, Sequence[Any]] | None,
+def check(
+    models: str | Path | Sequence[str | Path] = (),
     *,
+    dataset: Table = "demo",
+    baseline: str | Path | None = None,
+    update: bool = False,
+    tables_only: bool = False,
+    all_models: bool = False,
+    tasks: str | Sequence[str] = (),
+    protocol: str | None = None,
+    seeds: int | None = None,
+    target_time: bool = False,
+    min_poi_checkins: int | None = None,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    label: str = "",
+    **options: Any,
+) -> pd.DataFrame:
+    """Hold the stored tables and retrained models to a baseline. There is a row, with `passed`, for each."""
+    resources = _resources(options)
+    chosen = (_listed(models), Source(dataset, **options), baseline, update, tables_only, all_models, _listed(tasks))
+    request = Check(*chosen, protocol, seeds, target_time, min_poi_checkins, preset, settings or {}, label)
+    outcomes = request.execute(resources, lambda run: list(run.execute()))
+    return pd.DataFrame(
+        [vars(each) | {"passed": each.passed} for each in outcomes], columns=[*Outcome.__annotations__, "passed"]
+    )
+
+
+def _request(
+    models: str | Path | Sequence[str | Path] | None,
     dataset: Table = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
@@ -267,22 +273,29 @@ def _study(
     seeds: int = 1,
     preset: str = "default",
     settings: Mapping[str, Any] | None = None,
+    label: str = "",
     untuned: bool = False,
+    force: bool = False,
+    **reading: Any,
+) -> Request:
+    source, chosen = Source(dataset, **reading), Protocol.named(protocol, min_poi_checkins, target_time)
+    named = (_listed(models or ()), models is None)
+    return Request(*named, source, _listed(tasks), chosen, seeds, preset, settings or {}, label, force, not untuned)
+
+
+def _resources(options: dict[str, Any]) -> Resources:
+    """It takes its own out of `options`."""
+    return Resources(**{name: options.pop(name) for name in vars(Resources()) if name in options})
+
+
+def _study(
+    model: str | Path,
+    grid: Sequence[str] | Mapping[str, Sequence[Any]] | None,
     out: str | Path = "results",
-    **more: Any,
+    **options: Any,
 ) -> pd.DataFrame:
-    resources = Resources(**{name: more.pop(name) for name in vars(Resources()) if name in more})
-    chosen, store = Protocol.named(protocol, min_poi_checkins, target_time), Store(out)
-    request = Request(
-        models=[str(model)],
-        source=Source(dataset, **more),
-        tasks=_listed(tasks),
-        protocol=chosen,
-        seeds=seeds,
-        preset=preset,
-        changes=settings or {},
-        tuned=not untuned,
-    )
+    resources, store = _resources(options), Store(out)
+    request = _request(model, **options)
     study, request = plan_ablation(request, store) if grid is None else plan_sweep(request, store, grid)
     with closing(resources.open()) as executor:
         work = study.start(request, store, executor)

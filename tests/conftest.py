@@ -9,6 +9,7 @@ from bench.audit.town import planted_town
 from bench.data.datasets import load_dataset
 from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from support import model_of
 
 _DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None
 
@@ -93,3 +94,10 @@ def tiny_language_model(tmp_path_factory):
     config = transformers.LlamaConfig(vocab_size=len(vocabulary), initializer_range=0.15, **sizes)
     transformers.LlamaForCausalLM(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture
+def offline(name, request):
+    """Settings that spare a language model its download."""
+    has_backbone = "backbone" in type(model_of(name).settings).model_fields
+    return {"backbone": request.getfixturevalue("tiny_language_model"), "examples": 16} if has_backbone else {}

@@ -12,6 +12,8 @@ import pytest
 from bench.registry import registered_models
 from support import ROOT
 
+FOLDERS = ("bench", "models", "baselines", "leaderboards")
+
 
 def call(*words, **options):
     done = subprocess.run(list(map(str, words)), capture_output=True, encoding="utf-8", check=False, **options)
@@ -22,7 +24,7 @@ def call(*words, **options):
 @pytest.fixture
 def install(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("bench", "models", "baselines"):
+    for name in FOLDERS:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
@@ -40,11 +42,9 @@ def install(tmp_path):
             target = f"git+{source.as_uri()}"
         call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, target)
         assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {
-            *("bench", "bin", "poimark_models", "poimark_baselines")
+            *("bench", "bin", "poimark_models", "poimark_baselines", "poimark_leaderboards")
         }
-        assert len(list(site.glob("*/**/*.py"))) == sum(
-            len(list((ROOT / name).rglob("*.py"))) for name in ("bench", "models", "baselines")
-        )
+        assert len(list(site.glob("*/**/*.py"))) == sum(len(list((ROOT / name).rglob("*.py"))) for name in FOLDERS)
         environment = os.environ | {"PYTHONPATH": str(site)}
         where = "import bench, poimark_models; print(bench.__file__, poimark_models.__file__)"
         assert call(sys.executable, "-c", where, env=environment).count(str(site)) == 2
@@ -57,7 +57,8 @@ def install(tmp_path):
 def test_demo_runs(install, kind, program):
     models = ["frequency", "lightgcn", *(["s2dcrec"] if kind == "wheel" else [])]
     words = ["run", *models, "--dataset", "demo", "--task", "topk", "--set", "epochs=1", "--json"]
-    results = json.loads(call(sys.executable, *program, *words, env=install(kind)))
+    results = json.loads(call(sys.executable, *program, *words, env=(environment := install(kind))))
+    assert "The check passes" in call(sys.executable, *program, "check", "frequency", env=environment)
     assert [(result["model"], result["status"]) for result in results] == [(model, "ok") for model in models]
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bench.cli import audit, compare, data, fit, leaderboard, listing, recommend, report, run, studies, tune
+from bench.cli import audit, check, compare, data, fit, leaderboard, listing, recommend, report, run, studies, tune
 from bench.cli.invocation import same_command
 from bench.errors import InputError, UnavailableDataError
 
@@ -27,6 +27,7 @@ app.command("recommend")(recommend.command)
 app.command("list")(listing.command)
 app.command("data")(data.command)
 app.command("audit")(audit.command)
+app.command("check")(check.command)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ def command(
     tasks: options.Tasks = None,
     protocol: options.StoredProtocol = None,
     metric: Annotated[str | None, Option(metavar="NAME", help="The task's primary metric by default.")] = None,
+    shipped: options.Shipped = False,
     output_format: options.Format = None,
     to: options.To = None,
     out: options.Out = Path("results"),
@@ -25,10 +26,10 @@ def command(
     from bench.cli.output import show_sheets
     from bench.report.comparison import compare_rows, comparison_sheets
     from bench.report.standings import stored_standings
-    from bench.run.store import Store
+    from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
-    tables = stored_standings(Store(out), datasets or [], tasks or [], protocol)
+    tables = stored_standings(open_store(out, shipped), datasets or [], tasks or [], protocol)
     records = compare_rows(tables, a, b, metric and metric.lower())
     if as_json:
         print(json.dumps(records, indent=2))

@@ -8,7 +8,7 @@ from rich.console import Console
 from typer import Argument
 
 from bench.cli import options
-from bench.cli.source import with_source
+from bench.cli.groups import with_source
 from bench.report.console import make_console, plain_table, print_table
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from bench.cli import options
-from bench.cli.source import with_source
+from bench.cli.groups import with_source
 
 if TYPE_CHECKING:
     from bench.data.source import Source

@@ -20,6 +20,7 @@ def command(
     against: Annotated[str | None, Option(metavar="MODEL", help="Test against this model, not the best.")] = None,
     slices: Annotated[bool, Option("--slices", help="Show the first metric by slice.")] = False,
     beyond: Annotated[bool, Option("--beyond", help="Show coverage, popularity, category hits and km.")] = False,
+    shipped: options.Shipped = False,
     output_format: options.Format = None,
     to: options.To = None,
     out: options.Out = Path("results"),
@@ -30,12 +31,12 @@ def command(
     from bench.report.leaderboards import View, leaderboard_sheets
     from bench.report.records import standings_records
     from bench.report.standings import stored_standings
-    from bench.run.store import Store
+    from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
     named = [name.lower() for name in metrics or []]
     view = View(models or [], named, against, slices, beyond, side_by_side=len(datasets or []) > 1)
-    tables = view.select(stored_standings(Store(out), datasets or [], tasks or [], protocol))
+    tables = view.select(stored_standings(open_store(out, shipped), datasets or [], tasks or [], protocol))
     if as_json:
         print(json.dumps(standings_records(tables, view), indent=2))
     else:

@@ -22,9 +22,8 @@ Changes = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a setting in the models that have it."),
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Run this many at once, sharing out threads and GPUs.")]
-Threads = Annotated[int | None, Option(metavar="N", help="Threads for each job: its share here, 1 on a cluster.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")]
+Label = Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")]
+Shipped = Annotated[bool, Option("--shipped", help="Add poimark's own stored rows, where the queries are the same.")]
 Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
 StoredDatasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")]

@@ -71,14 +71,21 @@ class _Bars:
 
 def watch(run: Run, console: Console, on_validation: bool = False) -> None:
     """Execute the run, until it ends or Ctrl-C stops it."""
-    dataset, jobs, bars = run.dataset, len(run.pending), _Bars(console)
+    dataset = run.dataset
     console.print(
-        f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {jobs}. "
+        f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {len(run.pending)}. "
         f"Results reused from {run.store.root}: {sum(result.reused for result in run.results)}."
     )
     if tuned := dict.fromkeys(f"{job.contestant.entry.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
         console.print(f"Using tuned settings for {', '.join(tuned)}. --untuned leaves them out.")
-    estimate, start = TimeLeft(sum(job.cost for job in run.pending), len(dataset.log)), time.monotonic()
+    with suppress(KeyboardInterrupt):
+        follow(run, console, on_validation)
+
+
+def follow(run: Run, console: Console, on_validation: bool = False) -> None:
+    """Execute the run, showing each result as it comes."""
+    jobs, bars, start = len(run.pending), _Bars(console), time.monotonic()
+    estimate = TimeLeft(sum(job.cost for job in run.pending), len(run.dataset.log))
     shares = dict.fromkeys(run.pending, 0.0)
 
     def on_progress(job: Job, share: float, text: str) -> None:
@@ -88,7 +95,7 @@ def watch(run: Run, console: Console, on_validation: bool = False) -> None:
         bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
         bars.show(job, f"{job.contestant.entry.name}, {job.fitted_for}", share, text)
 
-    with suppress(KeyboardInterrupt), bars.display:
+    with bars.display:
         for job, results in run.execute(on_progress):
             shares[job] = 1
             bars.remove(job)

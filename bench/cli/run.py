@@ -8,30 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from bench.cli import options
-from bench.cli.source import with_source
+from bench.cli.groups import Ask, with_request, with_resources
 
 if TYPE_CHECKING:
-    from bench.data.source import Source
+    from bench.run.executors import Resources
 
 
-@with_source
+@with_resources
+@with_request
 def command(
-    source: "Source",
+    ask: Ask,
+    resources: "Resources",
     models: options.Models = None,
     all_models: options.AllModels = False,
-    tasks: options.Tasks = None,
-    protocol: options.Protocol = "strict",
-    target_time: options.TargetTime = False,
-    min_poi_checkins: options.MinPoiCheckins = None,
     seeds: Annotated[int, Option(metavar="N", help="Repeat with the seeds 0 to N-1.")] = 1,
-    preset: options.Preset = "default",
-    changes: options.Changes = None,
-    label: Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")] = "",
+    label: options.Label = "",
     untuned: options.Untuned = False,
-    device: options.Device = "auto",
-    jobs: options.Jobs = None,
-    threads: options.Threads = None,
-    scheduler: options.Scheduler = None,
     force: Annotated[bool, Option("--force", help="Run again even if a result is stored.")] = False,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
@@ -39,31 +31,17 @@ def command(
     """Train and score models, and print their leaderboards."""
     from bench.cli.output import show_sheets
     from bench.cli.progress import finish, watch
-    from bench.protocol.options import Protocol
     from bench.report.console import make_console
     from bench.report.leaderboards import View, leaderboard_sheets
     from bench.report.standings import standings_by_task
-    from bench.run.executors import Resources
     from bench.run.records import plain_fields
-    from bench.run.request import Request
     from bench.run.runner import Run
+    from bench.run.shipped import has_shipped
     from bench.run.store import Store
 
-    request = Request(
-        models=models or [],
-        all_models=all_models,
-        source=source,
-        tasks=tasks or [],
-        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
-        seeds=seeds,
-        preset=preset,
-        changes=options.parse_changes(changes),
-        label=label,
-        tuned=not untuned,
-        force=force,
-    )
+    request = ask(models=models or [], all_models=all_models, seeds=seeds, label=label, tuned=not untuned, force=force)
     messages = make_console(stderr=True)
-    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+    with closing(resources.open()) as executor:
         with messages.status("Reading the models and the data"):
             run = Run(request, Store(out), executor)
         watch(run, messages)
@@ -72,4 +50,6 @@ def command(
         print(json.dumps([plain_fields(result) for result in run.results], indent=2))
     else:
         show_sheets(leaderboard_sheets(standings_by_task(run.boards, run.results), View()), "terminal", None)
+        if any(job.contestant.entry.search_path for job in run.jobs) and has_shipped(run.boards.values()):
+            messages.print("\nTo compare with poimark's stored rows: python -m bench leaderboard --shipped")
     finish(run, messages)

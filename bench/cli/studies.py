@@ -8,33 +8,25 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option, Typer
 
 from bench.cli import options
-from bench.cli.source import with_source
+from bench.cli.groups import Ask, with_request, with_resources
 from bench.errors import InputError
 
 if TYPE_CHECKING:
-    from bench.data.source import Source
+    from bench.run.executors import Resources
 
 
-@with_source
+@with_resources
+@with_request
 def _command(
-    source: "Source",
+    ask: Ask,
+    resources: "Resources",
     context: Context,
     model: Annotated[str, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")],
     grid: Annotated[
         list[str] | None, Argument(metavar="KEY=V1,V2…", help="For `sweep`: one or two settings, or a declared sweep.")
     ] = None,
-    tasks: options.Tasks = None,
-    protocol: options.Protocol = "strict",
-    target_time: options.TargetTime = False,
-    min_poi_checkins: options.MinPoiCheckins = None,
     seeds: Annotated[int | None, Option(metavar="N", help="3 for `ablate`, and 1 for `sweep`.")] = None,
-    preset: options.Preset = "default",
-    changes: options.Changes = None,
     untuned: options.Untuned = False,
-    device: options.Device = "auto",
-    jobs: options.Jobs = None,
-    threads: options.Threads = None,
-    scheduler: options.Scheduler = None,
     output_format: options.Format = None,
     to: options.To = None,
     out: options.Out = Path("results"),
@@ -42,13 +34,10 @@ def _command(
 ) -> None:
     from bench.cli.output import check_format, show_sheets
     from bench.cli.progress import finish, watch
-    from bench.protocol.options import Protocol
     from bench.report.console import make_console
     from bench.report.figures.studies import study_plot
     from bench.report.standings import standings_by_task
     from bench.report.studies import study_records, study_sheets
-    from bench.run.executors import Resources
-    from bench.run.request import Request
     from bench.run.store import Store
     from bench.study.studies import plan_ablation, plan_sweep
 
@@ -57,17 +46,8 @@ def _command(
     check_format(output_format, to)
     if grid and not is_sweep:
         raise InputError(f"ablate takes one model and no more words, but got '{grid[0]}'.")
-    request = Request(
-        models=[model],
-        source=source,
-        tasks=tasks or [],
-        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
-        seeds=(1 if is_sweep else 3) if seeds is None else seeds,
-        preset=preset,
-        changes=options.parse_changes(changes),
-        tuned=not untuned,
-    )
-    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+    request = ask(models=[model], seeds=(1 if is_sweep else 3) if seeds is None else seeds, tuned=not untuned)
+    with closing(resources.open()) as executor:
         with messages.status("Reading the model and the data"):
             study, request = plan_sweep(request, store, grid or []) if is_sweep else plan_ablation(request, store)
             run = study.start(request, store, executor)

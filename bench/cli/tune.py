@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from bench.cli import options
+from bench.cli.groups import Ask, with_request, with_resources
 from bench.cli.invocation import INTERRUPTED, same_command
-from bench.cli.source import with_source
 
 if TYPE_CHECKING:
-    from bench.data.source import Source
+    from bench.run.executors import Resources
 
 
-@with_source
+@with_resources
+@with_request
 def command(
-    source: "Source",
+    ask: Ask,
+    resources: "Resources",
     models: options.Models = None,
     all_models: options.AllModels = False,
     trials: Annotated[int, Option(metavar="N", help="Trials for each study in all, earlier ones included.")] = 50,
@@ -27,43 +29,21 @@ def command(
     storage: Annotated[
         str | None, Option(metavar="URL", help="An Optuna database. SQLite in --out by default.")
     ] = None,
-    tasks: options.Tasks = None,
-    protocol: options.Protocol = "strict",
-    target_time: options.TargetTime = False,
-    min_poi_checkins: options.MinPoiCheckins = None,
-    preset: options.Preset = "default",
-    changes: options.Changes = None,
     label: Annotated[str, Option(metavar="NAME", help="Only runs with this label will use the result.")] = "",
-    device: options.Device = "auto",
-    jobs: options.Jobs = None,
-    threads: options.Threads = None,
-    scheduler: options.Scheduler = None,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
     """Search models' settings on validation data. `run` then uses the best ones."""
     from bench.cli.progress import watch_tuning
-    from bench.protocol.options import Protocol
     from bench.report.console import make_console
     from bench.report.tuning import print_tuning, tuning_record
-    from bench.run.executors import Resources
-    from bench.run.request import Request
     from bench.run.store import Store
     from bench.tune.search import Budget
     from bench.tune.tuner import Tuner
 
-    request = Request(
-        models=models or [],
-        all_models=all_models,
-        source=source,
-        tasks=tasks or [],
-        protocol=Protocol.named(protocol, min_poi_checkins, target_time),
-        preset=preset,
-        changes=options.parse_changes(changes),
-        label=label,
-    )
+    request = ask(models=models or [], all_models=all_models, label=label)
     budget, messages, interrupted = Budget(trials, timeout), make_console(stderr=True), False
-    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
+    with closing(resources.open()) as executor:
         with messages.status("Reading the models and the data"):
             tuner = Tuner(request, budget, Store(out), executor, storage)
         try:

@@ -1,1 +1,1 @@
-"""From scores to ranks and metrics; and the checks that every model must pass."""
+"""From scores to ranks and metrics, and their significance."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -90,13 +91,19 @@ def _units(tallies: Sequence[Tally]) -> tuple[np.ndarray, np.ndarray]:
 
 def _resampled(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """(resamples, tallies) values; NaN where a resample has nothing to count."""
-    units, values = len(sums), []
+    weights = _resampling_weights(len(sums))
+    with np.errstate(invalid="ignore"):
+        return (weights @ sums) / (weights @ counts)
+
+
+@lru_cache(maxsize=1)
+def _resampling_weights(units: int) -> np.ndarray:
+    """(resamples, units): how often each is drawn. Drawing takes longer than using them, and columns share them."""
+    weights = []
     for rng, size in _draws(RESAMPLES):
         picks = rng.integers(units, size=(size, units)) + units * np.arange(size)[:, None]
-        weights = np.bincount(picks.ravel(), minlength=size * units).reshape(size, units).astype(float)
-        with np.errstate(invalid="ignore"):
-            values.append((weights @ sums) / (weights @ counts))
-    return np.concatenate(values)
+        weights.append(np.bincount(picks.ravel(), minlength=size * units).reshape(size, units))
+    return np.concatenate(weights, dtype=float)
 
 
 def _flip_test(parts: np.ndarray) -> np.ndarray:

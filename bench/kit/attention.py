@@ -59,13 +59,13 @@ def mean_of(lists: Lists, table: Tensor) -> Tensor:
 class _FusedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, weights: Tensor, lists: Lists) -> Tensor:
-        ctx.arguments, ctx.shape = (lists, array_of(weights)[None]), table.shape
+        ctx.lists, ctx.weights, ctx.shape = lists, array_of(weights)[None], table.shape
         return lists.pool(table.detach(), weights)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         by_table = gradients[0].new_zeros(ctx.shape[0], 1, ctx.shape[1])
-        _add_to_rows(*ctx.arguments, array_of(gradients[0][:, None]), by_table)
+        _add_to_rows(ctx.lists, ctx.weights, array_of(gradients[0][:, None]), by_table)
         return by_table[:, 0], None, None
 
 

@@ -8,20 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.kit.lanes import add_scaled, array_of, dot, has_kernels, parallel_kernel
+from bench.kit.lanes import add_scaled, array_of, dot, has_kernels, kernel, parallel_kernel
 from bench.kit.layers import rows_of
 
+_RUN = 128
 
-def bpr_loss(table: Tensor, batch: Tensor, l2: float = 0, penalised: Tensor | None = None, scale: float = 1) -> Tensor:
-    """mean softplus(s(u, j) − s(u, i)) + l2 / 2 · mean(‖e_u‖² + ‖e_i‖² + ‖e_j‖²), where s is scale · a dot product.
 
-    `batch` is (2 + negatives, samples) rows: u, i, then each j. The e are rows of `penalised`, or else of `table`.
+def bpr_loss(table: Tensor, batch: Tensor, l2: float = 0, scale: float = 1) -> Tensor:
+    """mean softplus(s(u, j) − s(u, i)) + l2 / 2 · mean(‖e_u‖² + ‖e_i‖² + ‖e_j‖²), where s(u, i) = scale · e_u · e_i.
+
+    `batch` is (2 + negatives, samples) rows of the table: u, i, then each j.
     """
     if has_kernels(table):
-        return _FusedLoss.apply(table, penalised, batch, l2, scale)
-    vectors, squares = rows_of(table, batch), rows_of(table if penalised is None else penalised, batch).square().sum(2)
-    margins = (vectors[0] * (vectors[2:] - vectors[1])).sum(dim=2) * scale
-    return F.softplus(margins).mean() + l2 / 2 * (squares[0] + squares[1] + squares[2:]).mean()
+        return _FusedLoss.apply(table, batch.contiguous(), l2, scale)
+    vectors = rows_of(table, batch)
+    return _loss((vectors[0] * (vectors[2:] - vectors[1])).sum(dim=2) * scale, vectors.square().sum(dim=2), l2)
 
 
 def bpr_loss_of_states(states: Tensor, table: Tensor, targets: Tensor, negatives: Tensor, l2: float = 0) -> Tensor:
@@ -30,63 +31,105 @@ def bpr_loss_of_states(states: Tensor, table: Tensor, targets: Tensor, negatives
     return bpr_loss(torch.cat([table, states]), torch.vstack([own, targets, negatives.T]), l2)
 
 
-class _FusedLoss(torch.autograd.Function):
+def batch_l2(table: Tensor, batch: Tensor) -> Tensor:
+    """That L2 term alone, for (3, samples) rows of another table than the one that is scored."""
+    shares = table.new_zeros(len(table)).index_add_(0, batch.flatten(), table.new_ones(batch.numel())) / batch.shape[1]
+    return _HalfSquares.apply(table, shares)
+
+
+def _loss(margins: Tensor, squares: Tensor, l2: float) -> Tensor:
+    return F.softplus(margins).mean() + l2 / 2 * (squares[0] + squares[1] + squares[2:]).mean()
+
+
+class _HalfSquares(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, penalised: Tensor | None, batch: Tensor, l2: float, scale: float) -> Tensor:
-        ctx.is_shared, ctx.factors = penalised is None, (l2, scale)
-        scores, squares = table.new_empty(len(batch) - 1, batch.shape[1]), table.new_empty(batch.shape)
-        inputs = (table, table if penalised is None else penalised, batch.contiguous())
-        _measure(*map(array_of, inputs), scores.numpy(), squares.numpy())
-        margins = (scores[1:] - scores[0]) * scale
-        ctx.save_for_backward(*inputs, margins)
-        return F.softplus(margins).mean() + l2 / 2 * (squares[0] + squares[1] + squares[2:]).mean()
+    def forward(ctx: Any, table: Tensor, shares: Tensor) -> Tensor:
+        ctx.save_for_backward(table, shares)
+        return torch.linalg.vector_norm(table, dim=1).square() @ shares / 2
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (table, penalised, batch, margins), (l2, scale), outer = ctx.saved_tensors, ctx.factors, float(upstream[0])
-        slopes, by_table = margins.sigmoid() * (outer * scale / margins.numel()), table.new_zeros(table.shape)
-        by_penalised = by_table if ctx.is_shared else penalised.new_zeros(penalised.shape)
-        arrays = map(array_of, (table, penalised, batch, slopes, by_table, by_penalised))
-        _gradients(*arrays, outer * l2 / batch.shape[1], torch.get_num_threads())
-        return by_table, None if ctx.is_shared else by_penalised, None, None, None
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        table, shares = ctx.saved_tensors
+        return table * (upstream[0] * shares)[:, None], None
+
+
+class _FusedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, batch: Tensor, l2: float, scale: float) -> Tensor:
+        margins, squares = table.new_empty(len(batch) - 2, batch.shape[1]), table.new_zeros(batch.shape)
+        _measure(array_of(table), batch.numpy(), margins.numpy(), squares.numpy(), l2 > 0)
+        ctx.factors = l2, scale
+        ctx.save_for_backward(table, batch, margins.mul_(scale))
+        return _loss(margins, squares, l2)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        (table, batch, margins), (l2, scale), outer = ctx.saved_tensors, ctx.factors, float(upstream[0])
+        slopes, by_table = margins.sigmoid() * (outer * scale / margins.numel()), table.new_empty(table.shape)
+        arrays = map(array_of, (table, batch, torch.vstack([-slopes.sum(dim=0), slopes]), by_table))
+        _gradients(
+            *arrays, *chain_entries(batch.numpy(), len(table)), outer * l2 / batch.shape[1], torch.get_num_threads()
+        )
+        return by_table, None, None, None
+
+
+@kernel
+def chain_entries(batch: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's last entry in the batch, and the one before each entry; -1 ends a chain. `split_entry` reads one.
+
+    A row then gathers its own gradient, so sums need no lock and come out the same on every run.
+    """
+    latest, earlier = np.full(n_rows, -1), np.empty_like(batch)
+    for role in range(len(batch)):
+        for sample in range(batch.shape[1]):
+            earlier[role, sample], latest[batch[role, sample]] = latest[batch[role, sample]], role << 32 | sample
+    return latest, earlier
+
+
+@numba.njit(inline="always")
+def split_entry(entry: int) -> tuple[int, int]:
+    """Its role and its sample."""
+    return entry >> 32, entry & 0xFFFFFFFF
 
 
 @parallel_kernel
 def _measure(
-    table: np.ndarray, penalised: np.ndarray, batch: np.ndarray, scores: np.ndarray, squares: np.ndarray
+    table: np.ndarray, batch: np.ndarray, margins: np.ndarray, squares: np.ndarray, with_squares: bool
 ) -> None:
     for sample in numba.prange(batch.shape[1]):
-        for role in range(len(batch)):
-            row = batch[role, sample]
-            squares[role, sample] = dot(penalised[row], penalised[row])
-            if role:
-                scores[role - 1, sample] = dot(table[batch[0, sample]], table[row])
+        user = table[batch[0, sample]]
+        positive = dot(user, table[batch[1, sample]])
+        for negative in range(len(margins)):
+            margins[negative, sample] = dot(user, table[batch[2 + negative, sample]]) - positive
+        for role in range(len(batch) if with_squares else 0):
+            squares[role, sample] = dot(table[batch[role, sample]], table[batch[role, sample]])
 
 
 @parallel_kernel
 def _gradients(
     table: np.ndarray,
-    penalised: np.ndarray,
     batch: np.ndarray,
     slopes: np.ndarray,
     by_table: np.ndarray,
-    by_penalised: np.ndarray,
+    latest: np.ndarray,
+    earlier: np.ndarray,
     decay: float,
     threads: int,
 ) -> None:
-    # Each thread owns every so-manyth run of rows, so sums need no lock and come out the same on every run.
+    """`slopes` is by the score of the positive, then of each negative."""
+    # Short runs of rows are dealt out in turn, since users' rows take longer than POIs'.
     for part in numba.prange(threads):
-        for sample in range(batch.shape[1]):
-            user, pull = batch[0, sample], slopes.dtype.type(0)
-            for negative in range(len(slopes)):
-                pull -= slopes[negative, sample]
-            owns_user = np.uint32(user >> 4) % np.uint32(threads) == part
-            if owns_user:
-                add_scaled(by_penalised[user], decay, penalised[user])
-            for role in range(1, len(batch)):
-                poi, slope = batch[role, sample], pull if role == 1 else slopes[role - 2, sample]
-                if owns_user:
-                    add_scaled(by_table[user], slope, table[poi])
-                if np.uint32(poi >> 4) % np.uint32(threads) == part:
-                    add_scaled(by_table[poi], slope, table[user])
-                    add_scaled(by_penalised[poi], decay if role == 1 else decay / len(slopes), penalised[poi])
+        for start in range(part * _RUN, len(table), threads * _RUN):
+            for row in range(start, min(start + _RUN, len(table))):
+                total, entry, uses = by_table[row], latest[row], 0.0
+                total.fill(0)
+                while entry >= 0:
+                    role, sample = split_entry(entry)
+                    if role:
+                        add_scaled(total, slopes[role - 1, sample], table[batch[0, sample]])
+                    else:
+                        for other in range(len(slopes)):
+                            add_scaled(total, slopes[other, sample], table[batch[1 + other, sample]])
+                    entry, uses = earlier[role, sample], uses + (1 if role < 2 else 1 / (len(slopes) - 1))
+                if decay * uses:
+                    add_scaled(total, decay * uses, table[row])

@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.kit.lanes import add_scaled, array_of, dot, kernel, parallel_kernel, prefetch
+from bench.kit.bpr import chain_entries, split_entry
+from bench.kit.lanes import add_scaled, array_of, dot, parallel_kernel, prefetch
 
 _FIRST, _SECOND, _EPS = 0.9, 0.999, 1e-8
 _AHEAD = 4
@@ -30,7 +31,8 @@ class BprAdam(torch.optim.Optimizer):
     def step_on(self, batch: Tensor) -> Tensor:
         """Learn from (3, samples) rows. It returns the loss, less its L2 term."""
         table, rows, threads = self._table, array_of(batch), torch.get_num_threads()
-        touched, *chains = _chain(rows, len(table))
+        chains = chain_entries(rows, len(table))
+        touched = np.flatnonzero(chains[0] >= 0)
         _coast(*self._state, touched, self._factors[: self._steps], threads)
         margins, parts = table.new_empty(batch.shape[1]), table.new_empty(2, batch.shape[1], table.shape[1]).numpy()
         _compare(table.numpy(), rows, margins.numpy(), parts)
@@ -50,20 +52,6 @@ class BprAdam(torch.optim.Optimizer):
         rate = self.param_groups[0]["lr"] * correction / (1 - _FIRST**self._steps)
         self._factors[self._steps - 1] = rate, _EPS * correction
         return self._factors[self._steps - 1]
-
-
-@kernel
-def _chain(batch: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The batch's distinct rows, each one's last entry, and each entry's previous. An entry is 4 · sample + role."""
-    latest, earlier = np.full(n_rows, -1, np.int32), np.empty(4 * batch.shape[1], np.int32)
-    for role in range(3):
-        for sample in range(batch.shape[1]):
-            earlier[4 * sample + role], latest[batch[role, sample]] = latest[batch[role, sample]], 4 * sample + role
-    touched, count = np.empty(batch.size + 1, np.int64), 0
-    for row in range(n_rows):
-        touched[count] = row
-        count += latest[row] >= 0
-    return touched[:count], latest, earlier
 
 
 @parallel_kernel
@@ -139,12 +127,13 @@ def _step(
             prefetch(means[soon])
             prefetch(squares[soon])
             value, mean, square, entry, uses = table[row], means[row], squares[row], latest[row], 0
-            prefetch(parts[min(latest[soon] & 3, 1), latest[soon] >> 2])
+            role, sample = split_entry(latest[soon])
+            prefetch(parts[min(role, 1), sample])
             gradient.fill(0)
             while entry >= 0:
-                sample, role = entry >> 2, entry & 3
+                role, sample = split_entry(entry)
                 add_scaled(gradient, -slopes[sample] if role == 1 else slopes[sample], parts[min(role, 1), sample])
-                entry, uses = earlier[entry], uses + 1
+                entry, uses = earlier[role, sample], uses + 1
             add_scaled(gradient, decay * uses, value)
             for column in range(len(value)):
                 mean[column] += number(1 - _FIRST) * (gradient[column] - mean[column])

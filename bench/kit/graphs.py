@@ -9,11 +9,9 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
-from bench.kit.lanes import add_rows, add_scaled, array_of, has_kernels, parallel_kernel, share_of_lists
+from bench.kit.lanes import add_rows, array_of, has_kernels, parallel_kernel, share_of_lists
 from bench.kit.layers import to_tensor
 from bench.kit.ragged import Ragged
-
-_KEPT_AT_ONCE = 512
 
 
 class Lists(nn.Module):
@@ -45,7 +43,9 @@ class Lists(nn.Module):
         )
 
 
-class _Rows(Lists):
+class WeightedLists(Lists):
+    """The rows of a sparse matrix."""
+
     weights: Tensor
 
     def __init__(self, matrix: sparse.sparray, device: str | torch.device = "cpu") -> None:
@@ -53,56 +53,29 @@ class _Rows(Lists):
         super().__init__(Ragged(rows.indptr, rows.indices), device)
         self.register_buffer("weights", to_tensor(rows.data, device).to(torch.get_default_dtype()), persistent=False)
 
-    def forward(
-        self, table: Tensor, plus: Tensor | None = None, wanted: Tensor | None = None, filled: Tensor | None = None
-    ) -> Tensor:
-        """plus + matrix @ table. Rows that are not `wanted` may be left out, and those not `filled` must be zero."""
-        table = table.detach().contiguous()
+    def forward(self, table: Tensor) -> Tensor:
+        """matrix @ table, without a gradient."""
         if not has_kernels(table):
-            product = self.pool(table, self.weights)
-            return product if plus is None else product.add_(plus)
-        product, everywhere = table.new_empty(len(self.offsets) - 1, table.shape[1]), torch.empty(0, dtype=torch.bool)
-        masks = (everywhere if mask is None else mask for mask in (wanted, filled))
-        inputs = (self.offsets, self.rows, self.weights, table, table[:0] if plus is None else plus, *masks)
-        _multiply(*map(array_of, inputs), product.numpy(), torch.get_num_threads())
+            return self.pool(table.detach().contiguous(), self.weights)
+        product = table.new_empty(len(self.offsets) - 1, table.shape[1])
+        _multiply(*map(array_of, (self.offsets, self.rows, self.weights, table, product)), torch.get_num_threads())
         return product
 
 
 @parallel_kernel
 def _multiply(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    table: np.ndarray,
-    plus: np.ndarray,
-    wanted: np.ndarray,
-    filled: np.ndarray,
-    product: np.ndarray,
-    threads: int,
+    offsets: np.ndarray, columns: np.ndarray, weights: np.ndarray, table: np.ndarray, product: np.ndarray, threads: int
 ) -> None:
     for part in numba.prange(threads):
-        kept_columns, kept_weights = np.empty(_KEPT_AT_ONCE, columns.dtype), np.empty(_KEPT_AT_ONCE, weights.dtype)
         for row in share_of_lists(offsets, part, threads):
-            total, start, stop = product[row], offsets[row], offsets[row + 1]
-            total.fill(0)
-            if len(wanted) and not wanted[row]:
-                continue
-            if len(plus):
-                add_scaled(total, 1, plus[row])
-            if not len(filled):
-                add_rows(total, weights[start:stop], table, columns[start:stop])
-                continue
-            for first in range(start, stop, _KEPT_AT_ONCE):
-                count = 0
-                for entry in range(first, min(first + _KEPT_AT_ONCE, stop)):
-                    kept_columns[count], kept_weights[count] = columns[entry], weights[entry]
-                    count += filled[columns[entry]]
-                add_rows(total, kept_weights[:count], table, kept_columns[:count])
+            start, stop = offsets[row], offsets[row + 1]
+            product[row].fill(0)
+            add_rows(product[row], weights[start:stop], table, columns[start:stop])
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: Tensor, matrix: _Rows, transpose: _Rows) -> Tensor:
+    def forward(ctx: Any, table: Tensor, matrix: WeightedLists, transpose: WeightedLists) -> Tensor:
         ctx.transpose = transpose
         return matrix(table)
 
@@ -116,43 +89,10 @@ class SparseMatrix(nn.Module):
 
     def __init__(self, matrix: sparse.sparray, device: str | torch.device = "cpu") -> None:
         super().__init__()
-        self.matrix, self.transpose = _Rows(matrix, device), _Rows(matrix.T, device)
+        self.matrix, self.transpose = WeightedLists(matrix, device), WeightedLists(matrix.T, device)
 
     def forward(self, table: Tensor) -> Tensor:
         return _Product.apply(table, self.matrix, self.transpose)
-
-
-class _Series(torch.autograd.Function):
-    """E + Â(E + Â(…)). Â is symmetric, so the gradient is the same series."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, adjacency: _Rows, layers: int, wanted: Tensor | None) -> Tensor:
-        ctx.arguments, total = (adjacency, layers, wanted), table
-        for layer in range(1, layers + 1):
-            total = adjacency(total, table, wanted=wanted if layer == layers else None)
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        (adjacency, layers, wanted), total = ctx.arguments, gradients[0]
-        for layer in range(layers):
-            total = adjacency(total, gradients[0], filled=None if layer else wanted)
-        return total, None, None, None
-
-
-class LightPropagation(nn.Module):
-    """E + ÂE + … + ÂᴸE on the user–POI graph, where Â = D^(−1/2) A D^(−1/2) and users come first in E."""
-
-    def __init__(self, visited: sparse.csr_array, layers: int) -> None:
-        super().__init__()
-        self.adjacency, self.layers = _Rows(normalise_symmetrically(bipartite(visited))), layers
-
-    def forward(self, table: Tensor, rows: Tensor | None = None) -> Tensor:
-        """If only some `rows` of the result will be read, the last layer is computed for those alone."""
-        wanted = None
-        if rows is not None and rows.numel() < len(table):
-            wanted = table.new_zeros(len(table), dtype=torch.bool).index_fill_(0, rows.flatten(), True)
-        return _Series.apply(table, self.adjacency, self.layers, wanted)
 
 
 def bipartite(edges: sparse.sparray) -> sparse.csr_array:

@@ -147,6 +147,30 @@ def add_rows(_: Any, total: Any, weights: Any, table: Any, rows: Any) -> Any:
 
 
 @intrinsic
+def spread_row(_: Any, table: Any, weights: Any, vector: Any, rows: Any, first: Any) -> Any:
+    """table[rows − first] += outer(weights, vector)"""
+
+    def emit(builder: Any, number: Any, table: Any, weights: Any, vector: Any, rows: Any, first: Any) -> None:
+        shift = builder.mul(first, builder.extract_value(table.shape, 1))
+        for lanes, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
+            with columns as (column, _):
+                values, place = lanes.load(vector.data, column), builder.sub(column, shift)
+                with cgutils.for_range(builder, rows.nitems) as entry:
+                    row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
+                    lanes.add_to(row, place, lanes.times(values, builder.load(weight)))
+
+    return numba.void(table, weights, vector, rows, numba.intp), _generator(emit)
+
+
+@intrinsic
+def copy_row(_: Any, target: Any, source: Any) -> Any:
+    def emit(builder: Any, number: Any, target: Any, source: Any) -> None:
+        cgutils.raw_memcpy(builder, target.data, source.data, target.nitems, target.itemsize)
+
+    return numba.void(target, source), _generator(emit)
+
+
+@intrinsic
 def dot_rows(_: Any, products: Any, vector: Any, table: Any, rows: Any) -> Any:
     """products = table[rows] @ vector"""
 
@@ -181,7 +205,7 @@ def share_of_lists(offsets: np.ndarray, part: int, parts: int) -> range:
 @numba.njit
 def _bound(offsets: np.ndarray, part: int, parts: int) -> int:
     low, high = 0, len(offsets) - 1
-    wanted = (offsets[high] + 2 * high) * part // parts
+    wanted = offsets[0] + (offsets[high] - offsets[0] + 2 * high) * part // parts
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if offsets[middle] + 2 * middle < wanted else (low, middle)

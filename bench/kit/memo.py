@@ -9,7 +9,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def once_per_log(function: _Function) -> _Function:
-    """Keep the latest results with the first argument, such as a log or a catalogue, for as long as that lives.
+    """Keep the latest results with the first argument, such as a log or lists, for as long as that lives.
 
     The other arguments must be hashable, and nobody may change a result.
     """

@@ -24,6 +24,16 @@ class SequenceSettings(NextPoiSettings):
     """The most check-ins that are read at once."""
 
 
+class NewPlaceSettings(SequenceSettings):
+    """For the sequence models that are entered in `topk`."""
+
+    first_visits: bool = True
+    batch_size: PositiveInt = 2048
+
+    plain: ClassVar[Mapping[str, Any]] = {"first_visits": False, "weight_decay": 0, "learning_rate": 1e-3, "epochs": 50}
+    """What their `paper` presets share."""
+
+
 @dataclass(frozen=True)
 class Asked:
     """Windows, and the positions in them after which the next check-in is asked for."""

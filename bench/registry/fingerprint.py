@@ -65,17 +65,30 @@ def _read(file: Path) -> tuple[bytes, list[tuple[int, tuple[str, ...]]]]:
 @cache
 def _analyse(source: bytes) -> tuple[bytes, list[tuple[int, tuple[str, ...]]]]:
     """The hash of a source's statements, and its imports as (level, dotted name)."""
-    tree, imports = ast.parse(source), []
-    for node in ast.walk(tree):
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [line for line in body if not _is_docstring(line)]
+    words: list[str] = []
+    imports: list[tuple[int, tuple[str, ...]]] = []
+
+    def spell(node: ast.AST) -> None:
+        """Empty fields are left out, since each version of Python adds some."""
         if isinstance(node, ast.Import):
-            imports += [(0, tuple(alias.name.split("."))) for alias in node.names]
+            imports.extend((0, tuple(alias.name.split("."))) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = node.module.split(".") if node.module else []
-            imports += [(node.level, (*module, alias.name)) for alias in node.names]
-    return hashlib.sha256(ast.unparse(tree).encode()).digest(), imports
+            imports.extend((node.level, (*module, alias.name)) for alias in node.names)
+        words.append(type(node).__name__)
+        for name in node._fields:
+            value = getattr(node, name, None)
+            for each in value if isinstance(value, list) else () if value is None else (value,):
+                if not isinstance(each, ast.AST):
+                    words.append(f"{name}={each!a}")
+                elif not _is_docstring(each):
+                    words.append(name)
+                    spell(each)
+        words.append(")")
+
+    spell(ast.parse(source))
+    return hashlib.sha256(" ".join(words).encode()).digest(), imports
 
 
-def _is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -10,6 +10,8 @@ from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
 from bench.run.records import Board
 
 CROWDED = "~"
+_WELL_TUNED = 10
+"""Completed trials."""
 _ORIGINS = {"simulated": " (simulated data)", "not the official rows": " (not the official rows)"}
 _EXPLANATIONS = {
     "first, listed": "First, listed: first visits to POIs in the catalogue.",
@@ -27,6 +29,10 @@ def dataset_title(board: Board) -> str:
     return board.dataset + _ORIGINS.get(board.origin, "")
 
 
+def board_title(board: Board) -> str:
+    return f"{board.task} on {board.dataset}, {board.protocol}{', told the time' * board.target_time}"
+
+
 def heading(boards: Sequence[Board]) -> str:
     """The boards share their task."""
     names = " and ".join(dict.fromkeys(map(dataset_title, boards)))
@@ -39,6 +45,7 @@ def row_note(row: Row) -> str:
     parts = [
         "from older code" if row.outdated else "",
         "tuned on older code" if result.tuning.get("older_code") else "",
+        "undertuned" if result.tuning.get("completed", _WELL_TUNED) < _WELL_TUNED else "",
         result.note,
         ", ".join(f"{key}={value}" for key, value in result.changed.items()),
     ]
@@ -85,6 +92,11 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
         lines.append(
             f"{prefix}Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}. "
             f"Run on {'; '.join(hardware)}."
+        )
+    if any(row.shipped for row in rows):
+        own = ", ".join(row.first.title for row in rows if not row.shipped)
+        lines.append(
+            f"{prefix}All rows{f' but {own}' * bool(own)} are those that ship with poimark, and were timed elsewhere."
         )
     if any(row.beside_others for row in rows):
         lines.append(f"{CROWDED}: timed beside other jobs, which may have slowed it.")

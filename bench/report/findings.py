@@ -87,9 +87,7 @@ def setup_sheet(tables: Sequence[Standings]) -> Sheet:
         "data hash": lambda each: each.board.data_digest[:8],
         "last run": lambda each: max(result.recorded for row in each.rows for result in row.results)[:10],
     }
-    lines = [
-        Line(each.board.id, f"{each.board.task} on {each.board.dataset}, {each.board.protocol}") for each in tables
-    ]
+    lines = [Line(each.board.id, captions.board_title(each.board)) for each in tables]
     versions = sorted({f"{name} {version}" for result in results for name, version in result.versions.items()})
     return Sheet(
         "",

@@ -121,8 +121,7 @@ def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]
         drawn = [each for each in exhibits if each["kind"] != "facts"]
         plots = [exhibit_plot(f"{name}-{title}-{each['kind']}-{at}", title, each) for at, each in enumerate(drawn, 1)]
         parts.append(Part(f"Inside {title}", sheets, plots, is_folded=True))
-    told = ", told the time" * board.target_time
-    title = f"{board.task} on {board.dataset}, {board.protocol}{told}"
+    title = captions.board_title(board)
     return Section(f"board-{board.id}", title, TASKS[board.task], [part for part in parts if part.sheets or part.plots])
 
 

@@ -53,6 +53,7 @@ def _records(standings: Standings, view: View) -> list[dict[str, Any]]:
                 "published": first.published,
                 "note": row_note(row),
                 "outdated": row.outdated,
+                "shipped": row.shipped,
                 "beside_others": row.beside_others,
             }
             | {name: row.mean(name) for name in _COSTS}

@@ -28,6 +28,7 @@ class Row:
     results: list[Result]
     outdated: bool
     """Whether the code has changed since."""
+    shipped: bool = False
 
     @property
     def first(self) -> Result:
@@ -153,17 +154,32 @@ def stored_standings(
         raise unknown_name("task", task, TASKS)
     if protocol is not None and protocol not in PROTOCOLS:
         raise unknown_name("protocol", protocol, PROTOCOLS)
-    boards = store.boards()
-    if not boards:
+    own, shipped = (sorted(each.boards() if each else [], key=_order) for each in (store, store.beneath))
+    if not own + shipped:
         raise InputError(f"There are no results in {store.root}. Make some: python -m bench run --all --dataset demo")
-    boards.sort(key=lambda board: (board.dataset, board.protocol != "strict", list(TASKS).index(board.task)))
-    fitting = [board for board in boards if board.task in (tasks or TASKS) and protocol in (None, board.protocol)]
-    groups = [[board for board in fitting if _is_named(board, name)] for name in datasets] or [fitting]
+
+    def matching(boards: list[Board], name: str) -> list[Board]:
+        fitting = [board for board in boards if board.task in (tasks or TASKS) and protocol in (None, board.protocol)]
+        return [board for board in fitting if not name or _is_named(board, name)]
+
+    groups = [matching(own, name) or matching(shipped, name) for name in datasets or [""]]
     if not all(groups):
-        held = sorted({f"{board.dataset} {board.protocol} {board.task}" for board in boards})
+        held = sorted({f"{board.dataset} {board.protocol} {board.task}" for board in own + shipped})
         raise InputError(f"No results in {store.root} match. It has: {'; '.join(held)}.")
-    chosen = dict.fromkeys(board for group in groups for board in group)
-    return [make_standings(board, store.results(board)) for board in chosen]
+    return [_stored(store, board) for board in dict.fromkeys(board for group in groups for board in group)]
+
+
+def _stored(store: Store, board: Board) -> Standings:
+    """A row of the user's own takes the place of a shipped one."""
+    own = store.results(board)
+    titles = {result.title for result in own}
+    shipped = [each for each in store.beneath.results(board) if each.title not in titles] if store.beneath else []
+    standings = make_standings(board, own + shipped)
+    return replace(standings, rows=[replace(row, shipped=row.first.title not in titles) for row in standings.rows])
+
+
+def _order(board: Board) -> tuple[str, bool, bool, int]:
+    return board.dataset, board.protocol != "strict", board.target_time, list(TASKS).index(board.task)
 
 
 def _is_named(board: Board, dataset: str) -> bool:

@@ -12,6 +12,7 @@ import types
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -85,6 +86,12 @@ def call_isolated(function: Callable[..., Any], *arguments: Any, progress: Progr
     """`Worker.call`, in a process that serves nothing else."""
     with closing(Worker()) as worker:
         return worker.call(function, *arguments, progress=progress)
+
+
+def call_named(function: str, *arguments: Any) -> Any:
+    """Call `module:name`. The caller of a worker is then spared that module's imports, such as torch."""
+    module, _, name = function.partition(":")
+    return getattr(import_module(module), name)(*arguments)
 
 
 def report_progress(share: float, text: str) -> None:

@@ -136,6 +136,11 @@ def protocol_of(record: Board | Tuning) -> Protocol:
     return Protocol(record.protocol, record.min_poi_checkins, record.target_time)
 
 
+def question_of(board: Board) -> tuple[str, Protocol, str]:
+    """What stays the same when the data or the code of a split changes."""
+    return board.dataset, protocol_of(board), board.task
+
+
 def plain_fields(record: Board | Result | Tuning) -> dict[str, Any]:
     """The fields that are JSON."""
     return {name: value for name, value in vars(record).items() if not isinstance(value, np.ndarray)}

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bench.data.datasets import load_dataset
+from bench.data.datasets import Dataset, load_dataset
 from bench.protocol.cases import Problem, make_problem
 from bench.run.boards import make_boards
 from bench.run.executors import Delivery, Executor, Order
@@ -22,14 +22,21 @@ from bench.run.store import Store, now
 class Run:
     """Making one checks the request, reads the data and splits it. `execute` does the work."""
 
-    def __init__(self, request: Request, store: Store, executor: Executor, shelf: Store | None = None) -> None:
-        """With a `shelf`, results go there, and stay off the leaderboards of `store`."""
+    def __init__(
+        self,
+        request: Request,
+        store: Store,
+        executor: Executor,
+        shelf: Store | None = None,
+        dataset: Dataset | None = None,
+    ) -> None:
+        """With a `shelf`, results go there, and stay off the leaderboards of `store`. `dataset` spares reading."""
         self.store, self._main_store, self._executor = shelf or store, store, executor
         self.results: list[Result] = []
         self.boards: dict[str, Board] = {}
         """By task."""
         contestants = enter_models(request, store)
-        self.dataset = load_dataset(request.source)
+        self.dataset = dataset or load_dataset(request.source)
         self.jobs = plan_jobs(request, contestants, self.dataset, executor.device, store)
         self.pending: list[Job] = []
         for job in self.jobs:

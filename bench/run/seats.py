@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from bench.protocol.cases import Problem
 from bench.registry import Entry
-from bench.run.processes import Progress, Worker
+from bench.run.processes import Progress, Worker, call_named
 
 _held: Problem | None = None
 
@@ -18,7 +17,7 @@ class Work:
     """A call of `function(entry, problem, device, *arguments)` in a worker process."""
 
     function: str
-    """`module:name`. Its module imports torch, which only the worker needs."""
+    """`module:name`."""
     entry: Entry
     arguments: tuple[Any, ...]
     shares_process: bool = False
@@ -83,5 +82,4 @@ def _do(work: Work, device: str, seat: int) -> Any:
         device = f"cuda:{seat % torch.cuda.device_count()}"
     if device != "cpu":
         torch.cuda.set_device(device)
-    module, _, name = work.function.partition(":")
-    return getattr(import_module(module), name)(work.entry, _held, device, *work.arguments)
+    return call_named(work.function, work.entry, _held, device, *work.arguments)

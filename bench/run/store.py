@@ -4,20 +4,19 @@ import json
 import logging
 import re
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from bench.archive import DAMAGE, read_archive, write_archive
 from bench.cache import atomic_write
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.run.records import Board, Result, Tuning, plain_fields
+from bench.run.records import Board, Result, Tuning, plain_fields, question_of
 
 FORMAT_VERSION = 2
 """Format 1 lacks fields that have defaults, so it is read as it is."""
@@ -27,8 +26,9 @@ _Record = TypeVar("_Record", Board, Result, Tuning)
 class Store:
     """One folder for each board, holding `board.npz` and one file for each result."""
 
-    def __init__(self, root: str | Path) -> None:
-        self.root = Path(root).expanduser()
+    def __init__(self, root: str | Path, beneath: "Store | None" = None) -> None:
+        """Tables and the report take from `beneath` what this store lacks."""
+        self.root, self.beneath = Path(root).expanduser(), beneath
 
     def check_writable(self) -> None:
         with self._writing():
@@ -40,8 +40,21 @@ class Store:
         stored = _read(folder / "board.npz", Board)
         if stored is None or (board.slice_names and not stored.slice_names):
             self._write(folder / "board.npz", board)
-        label = digest(result.label)[:8] if result.label else "0"
-        self._write(folder / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz", result)
+        self._write(self._result_file(board, result), result)
+
+    def adopt(self, board: Board, results: list[Result], source: "Store") -> None:
+        """Take these rows from another store, in place of theirs for the same question, on whatever data or split."""
+        for result in results:
+            self.save(board, result)
+            if exhibits := source.exhibits(board, result):
+                self.save_exhibits(board, result, exhibits)
+        if results and (portrait := source.portrait(board)):
+            self.save_portrait(board, portrait)
+        titles, kept = {each.title for each in results}, {self._result_file(board, each) for each in results}
+        for other in (each for each in self.boards() if question_of(each) == question_of(board)):
+            stored = {self._result_file(other, each): each for each in self.results(other)}
+            with self._writing():
+                self._drop(other, stored, {path for path, each in stored.items() if each.title in titles} - kept)
 
     def find(self, key: str, seed: int, label: str) -> tuple[Board, Result] | None:
         """A finished result with this key and seed; under this label if there is one."""
@@ -66,7 +79,7 @@ class Store:
         """Oldest first."""
         paths = self.tuning_folder.glob(f"{safe_name(model) if model else '*'}.*.npz")
         found = [tuning for path in paths if (tuning := _read(path, Tuning)) and model in (None, tuning.model)]
-        return sorted(found, key=lambda tuning: tuning.recorded)
+        return (self.beneath.tunings(model) if self.beneath else []) + sorted(found, key=lambda each: each.recorded)
 
     @property
     def tuning_folder(self) -> Path:
@@ -104,7 +117,24 @@ class Store:
         try:
             return json.loads((self.root / name).read_bytes())
         except (OSError, ValueError):
-            return None
+            return self.beneath and self.beneath._read_json(name)
+
+    def _drop(self, board: Board, stored: dict[Path, Result], unwanted: set[Path]) -> None:
+        """With their exhibits, and with the board if they were its last results."""
+        staying = {self._exhibits_file(board, each) for path, each in stored.items() if path not in unwanted}
+        for path in unwanted:
+            path.unlink()
+            if (exhibits := self._exhibits_file(board, stored[path])) not in staying:
+                (self.root / exhibits).unlink(missing_ok=True)
+        if unwanted and not staying:
+            for name in ("board.npz", "portrait.json"):
+                (self._folder(board) / name).unlink(missing_ok=True)
+            with suppress(OSError):  # Whatever else lies there stays.
+                self._folder(board).rmdir()
+
+    def _result_file(self, board: Board, result: Result) -> Path:
+        label = digest(result.label)[:8] if result.label else "0"
+        return self._folder(board) / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz"
 
     def _exhibits_file(self, board: Board, result: Result) -> str:
         return f"{self._folder(board).name}/{safe_name(result.model)}.{result.key}.exhibits.json"
@@ -113,10 +143,9 @@ class Store:
         return self.root / f"{safe_name(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
 
     def _write(self, path: Path, record: Board | Result | Tuning) -> None:
-        text = json.dumps({"format": FORMAT_VERSION, **plain_fields(record)})
-        arrays: dict[str, Any] = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
-        with self._writing(), atomic_write(path) as file:
-            np.savez_compressed(file, json=np.frombuffer(text.encode(), np.uint8), **arrays)
+        arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
+        with self._writing():
+            write_archive(path, FORMAT_VERSION, plain_fields(record), arrays, compress=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -141,14 +170,10 @@ def safe_name(name: str, length: int = 60) -> str:
 def _read(path: Path, kind: type[_Record]) -> _Record | None:
     """None for a file that is missing or damaged."""
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        fields = json.loads(arrays.pop("json").tobytes())
-        if (version := fields.pop("format")) > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}, from a newer poimark. Upgrade poimark to read it.")
+        fields, arrays = read_archive(path, FORMAT_VERSION)
         return kind(**fields, **arrays)
     except FileNotFoundError:
         return None
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
+    except DAMAGE:
         logging.getLogger("poimark").warning("%s is damaged and was left out. Its run will be made again.", path)
         return None

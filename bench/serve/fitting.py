@@ -17,7 +17,7 @@ from bench.protocol.split import whole_log
 from bench.registry import Entry
 from bench.run.machine import choose_device, count_gpus
 from bench.run.plan import enter_models, on_main_tasks, plan_jobs
-from bench.run.processes import call_isolated
+from bench.run.processes import call_isolated, call_named
 from bench.run.request import Request
 from bench.run.store import Store
 from bench.serve.history import History
@@ -25,6 +25,7 @@ from bench.serve.privacy import check_categories, private_pois
 from bench.serve.saved import Recipe, Saved
 
 StageProgress = Callable[[str, float, str], None]
+_LEARNING = "bench.serve.learning"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ class Fit:
         )
         arguments = (contestant.entry, recipe, make_problem(dataset, job.protocol, job.fitted_for), device)
         report = partial(progress, "choosing the epochs")
-        return contestant.entry, call_isolated(_in_worker, "choose_epochs", *arguments, progress=report), dataset
+        return (
+            contestant.entry,
+            call_isolated(call_named, f"{_LEARNING}:choose_epochs", *arguments, progress=report),
+            dataset,
+        )
 
     def _recall(self, folder: Path) -> tuple[Entry, Recipe, Dataset]:
         """A saved model's settings, epochs and way of reading."""
@@ -111,17 +116,11 @@ def _fit_all(
 ) -> dict[str, Any]:
     log, numbering = whole_log(dataset, Protocol(min_poi_checkins=recipe.min_poi_checkins))
     report = partial(progress, "fitting on all check-ins")
-    tree, weights = call_isolated(_in_worker, "learn_all", entry, recipe, log, device, progress=report)
+    tree, weights = call_isolated(call_named, f"{_LEARNING}:learn_all", entry, recipe, log, device, progress=report)
     private = private_pois(dataset.log, recipe.private)[numbering.pois]
     Saved(recipe, History.of(dataset.log, log, numbering), private, tree, weights).write(to)
     sizes = {"checkins": len(log), "users": log.n_users, "pois": log.n_pois, "private_pois": int(private.sum())}
     return {"folder": str(to), "dataset": dataset.name, **vars(recipe), **sizes, "refits_on_load": tree is None}
-
-
-def _in_worker(name: str, *arguments: Any) -> Any:
-    from bench.serve import learning  # It imports torch, which only the worker needs.
-
-    return getattr(learning, name)(*arguments)
 
 
 def _check_writable(folder: Path) -> None:

@@ -1,15 +1,12 @@
 """A saved model's folder. All of it is one file, so a new fit replaces it in one step."""
 
-import json
-import zipfile
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.cache import atomic_write
+from bench.archive import DAMAGE, read_archive, write_archive
 from bench.errors import InputError
 from bench.registry import Entry, find_model, registered_models
 from bench.serve.history import History
@@ -59,13 +56,11 @@ class Saved:
 
     def write(self, folder: Path) -> None:
         vocabulary, rows = self.history.pack()
-        fields = {"format": FORMAT_VERSION, "recipe": vars(self.recipe), "vocabulary": vocabulary, "state": self.tree}
-        arrays: dict[str, Any] = {"json": np.frombuffer(json.dumps(fields).encode(), np.uint8), "private": self.private}
-        arrays |= {f"history.{name}": values for name, values in rows.items()}
+        fields = {"recipe": vars(self.recipe), "vocabulary": vocabulary, "state": self.tree}
+        arrays = {"private": self.private} | {f"history.{name}": values for name, values in rows.items()}
         arrays |= {f"state.{name}": values for name, values in self.weights.items()}
         try:
-            with atomic_write(folder / FILE_NAME) as file:
-                np.savez(file, **arrays)
+            write_archive(folder / FILE_NAME, FORMAT_VERSION, fields, arrays, compress=False)
         except OSError as error:
             raise InputError(f"Cannot save to {folder}: {error.strerror}. A model saved there is unharmed.") from error
 
@@ -75,16 +70,12 @@ class Saved:
         if not path.is_file():
             raise InputError(f"There is no saved model in {folder}. Make one with `python -m bench fit`.")
         try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-            fields = json.loads(arrays["json"].tobytes())
-            if fields["format"] > FORMAT_VERSION:
-                raise InputError(f"{path} has format {fields['format']}, from a newer poimark. Upgrade to read it.")
+            fields, arrays = read_archive(path, FORMAT_VERSION)
             rows, weights = (
                 {name.removeprefix(part): values for name, values in arrays.items() if name.startswith(part)}
                 for part in ("history.", "state.")
             )
             history = History.unpack(fields["vocabulary"], rows)
             return cls(Recipe(**fields["recipe"]), history, arrays["private"], fields["state"], weights)
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+        except DAMAGE as error:
             raise InputError(f"{path} is damaged, or is no saved model. Fit it again.") from error

@@ -86,7 +86,9 @@ def point_label(point: Mapping[str, Any]) -> str:
 
 def stored_studies(store: Store) -> list[tuple[Study, Store]]:
     files = sorted(store.root.glob("studies/*/study.json"))
-    return [(Study(**json.loads(file.read_bytes())), Store(file.parent)) for file in files]
+    own = {file.parent.name: (Study(**json.loads(file.read_bytes())), Store(file.parent)) for file in files}
+    beneath = stored_studies(store.beneath) if store.beneath else []
+    return [*own.values(), *(pair for pair in beneath if pair[1].root.name not in own)]
 
 
 def _contestant(request: Request, store: Store) -> tuple[Contestant, Request]:

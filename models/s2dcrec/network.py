@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from bench.kit.bpr import bpr_loss
-from bench.kit.graphs import LightPropagation
 from bench.kit.knowledge import RELATIONS
 from bench.kit.layers import rows_of, xavier_table
+from bench.kit.propagation import LightPropagation
 
 from .contrast import Contrast
 from .graph_trans import GraphTrans

@@ -2,24 +2,15 @@
 
 import optuna
 import pytest
-import torch
 
 from bench.audit.checks import audit
-from bench.evaluate.harness import Harness
 from bench.evaluate.scoring import score_matrix
 from bench.protocol.options import FITTED_FOR
 from bench.registry import find_model, registered_models
-from bench.registry.description import build_retriever, describe
+from bench.registry.description import describe
 from support import fitted, model_of
 
 every_model = pytest.mark.parametrize("name", registered_models())
-
-
-@pytest.fixture
-def offline(name, request):
-    """Settings that spare a language model its download."""
-    has_backbone = "backbone" in type(model_of(name).settings).model_fields
-    return {"backbone": request.getfixturevalue("tiny_language_model"), "examples": 16} if has_backbone else {}
 
 
 @every_model
@@ -50,15 +41,3 @@ def test_the_paper_preset_trains(name, offline, town, request):
     problem = town[FITTED_FOR[model_of(name).tasks[0]]]
     scores = score_matrix(fitted(name, problem, **settings).model, problem.test.queries[:3])
     assert scores.std(axis=1).all()
-
-
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@every_model
-def test_runs_on_cuda(name, offline, town):
-    model = model_of(name, **offline)
-    problem = town[FITTED_FOR[model.tasks[0]]]
-    harness = Harness(model, problem, "cuda", retriever=build_retriever(model))
-    harness.fit(0)
-    on_cpu = fitted(name, problem, **offline).measure(problem.test)
-    assert harness.measure(problem.test) == pytest.approx(on_cpu, abs=0.2)

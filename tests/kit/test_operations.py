@@ -10,9 +10,10 @@ from bench.kit.attention import attend, dots, mean_of
 from bench.kit.bpr import bpr_loss
 from bench.kit.bpr_adam import BprAdam
 from bench.kit.dropout import Dropout
-from bench.kit.graphs import LightPropagation, Lists, SparseMatrix, undirected
+from bench.kit.graphs import Lists, SparseMatrix, bipartite, normalise_symmetrically, undirected
 from bench.kit.layers import TransformerLayer, causal_mask, unit_rows
 from bench.kit.precision import product_dtype
+from bench.kit.propagation import LightPropagation
 from bench.kit.ragged import Ragged
 from bench.kit.sampled_attention import best_matches, hop_counts
 from bench.kit.sampling import TripleSampler
@@ -72,25 +73,26 @@ def test_sparse_product(width):
 
 @both_paths
 @pytest.mark.parametrize("layers", [0, 1, 3])
-def test_propagation_for_some_rows_gives_those_rows(layers):
-    # A user's list is longer than the kernel's buffer.
-    propagate = LightPropagation(sparse.csr_array(sparse.random(9, 900, 0.7, random_state=0).sign()), layers)
-    table, rows = torch.randn(909, 17, requires_grad=True), torch.tensor([[2, 2, 5], [40, 908, 333]])
-    assert_same_function(propagate(table, rows)[rows], propagate(table)[rows], [table])
+@pytest.mark.parametrize("shape", [(9, 90), (90, 9)])
+def test_propagation_for_some_rows_gives_those_rows(layers, shape):
+    visited = sparse.csr_array(sparse.random(*shape, 0.3, random_state=0).sign())
+    adjacency = torch.tensor(normalise_symmetrically(bipartite(visited)).toarray())
+    table, rows = torch.randn(99, 83, requires_grad=True), torch.tensor([[2, 2, 5], [40, 98, 33]])
+    plain = sum(adjacency.matrix_power(depth) @ table for depth in range(layers + 1))
+    assert_same_function(LightPropagation(visited, layers)(table), plain, [table])
+    assert_same_function(LightPropagation(visited, layers)(table, rows)[rows], plain[rows], [table])
 
 
 @both_paths
 @widths
 @pytest.mark.parametrize("negatives", [1, 3])
-@pytest.mark.parametrize("is_shared", [True, False])
-def test_bpr_loss(width, negatives, is_shared):
-    table, other = (torch.randn(70, width, requires_grad=True) for _ in range(2))
-    batch, penalised = torch.randint(70, (2 + negatives, 50)), table if is_shared else other
+def test_bpr_loss(width, negatives):
+    table, batch = torch.randn(300, width, requires_grad=True), torch.randint(300, (2 + negatives, 50))
     user, positive, *others = table[batch]
     ranking = [-F.logsigmoid(0.1 * (user * (positive - each)).sum(1)).mean() for each in others]
-    norms = penalised[batch].square().sum(2).mean(1)
+    norms = table[batch].square().sum(2).mean(1)
     plain = sum(ranking) / negatives + 0.3 / 2 * (norms[:2].sum() + norms[2:].mean())
-    assert_same_function(bpr_loss(table, batch, 0.3, None if is_shared else other, 0.1), plain, [table, other])
+    assert_same_function(bpr_loss(table, batch, 0.3, 0.1), plain, [table])
 
 
 @widths

@@ -7,25 +7,31 @@ import tempfile
 import time
 
 from bench import api
+from bench.evaluate.metrics import PRIMARY
 
 from .measure import gigabytes, seconds
 
 _DATASETS = {"demo": "u7", "nyc": "470"}
 """With one user of each."""
+_ON = "--dataset {data} --out {out}"
+_CHECK = "check markov ease --dataset {data} --baseline {out}/kept"
+# Each row's title, its command, and the same from Python.
 _COMMANDS = {
-    "data {data}": lambda data, out, user: api.data(data),
-    "run --all --dataset {data} --out {out}": lambda data, out, user: api.run(dataset=data, out=out),
-    "leaderboard --out {out}": lambda data, out, user: api.leaderboard(out=out),
-    "compare haunt markov --out {out}": lambda data, out, user: api.compare("haunt", "markov", out=out),
-    "report --out {out}": lambda data, out, user: api.report(out=out),
-    "check markov ease --dataset {data} --baseline {out}/kept --update": None,
-    "check markov ease --dataset {data} --baseline {out}/kept": None,
-    "sweep ease l2=10,100,1000 --dataset {data} --out {out}": None,
-    "fit lightgcn --dataset {data} --to {out}/saved --out {out}": None,
-    "recommend {out}/saved --user {user}": lambda data, out, user: api.load(f"{out}/saved").recommend(user),
-    "list": lambda data, out, user: api.models(),
-    "audit markov": None,
+    "`run --all`, all stored": (f"run --all {_ON}", lambda data, out, _: api.run(dataset=data, out=out)),
+    "`leaderboard`": ("leaderboard --out {out}", lambda _, out, __: api.leaderboard(out=out)),
+    "`compare`": ("compare haunt markov --out {out}", lambda _, out, __: api.compare("haunt", "markov", out=out)),
+    "`report`": ("report --out {out}", lambda _, out, __: api.report(out=out)),
+    "`data`": ("data {data}", lambda data, *_: api.data(data)),
+    "`check markov ease --update`": (f"{_CHECK} --update", None),
+    "`check markov ease`": (_CHECK, lambda data, out, _: api.check(dataset=data, baseline=f"{out}/kept")),
+    "`sweep ease l2=10,100,1000`": (f"sweep ease l2=10,100,1000 {_ON}", None),
+    "`fit lightgcn`": (f"fit lightgcn --to {{out}}/saved {_ON}", None),
+    "`recommend`, for one user": (
+        "recommend {out}/saved --user {user}",
+        lambda _, out, user: api.load(f"{out}/saved").recommend(user),
+    ),
 }
+_WITHOUT_DATA = ("list", "audit markov")
 
 
 def tables(wanted):
@@ -38,18 +44,14 @@ def tables(wanted):
             for result in json.loads(printed):
                 if result["status"] == "ok" and result["task"] != "ctr" and wanted(result["model"]):
                     models.setdefault((result["model"], result["task"]), {}).update(_costs(data, result))
-            for words, function in _COMMANDS.items():
-                row = commands.setdefault(
-                    f"`{words.partition(' {')[0].partition(' --out')[0]}{' --update' * ('--update' in words)}`".replace(
-                        " --dataset", ""
-                    ),
-                    {},
-                )
+            for title, (words, function) in _COMMANDS.items():
+                row = commands.setdefault(title, {})
                 row[data] = seconds(_timed(words.format(data=data, out=out, user=user))[0])
                 if function:
                     start = time.perf_counter()
                     function(data, out, user)
                     row[f"{data}, from Python"] = seconds(time.perf_counter() - start)
+    commands |= {f"`{words}`": {"demo": seconds(_timed(words)[0])} for words in _WITHOUT_DATA}
     yield "Commands", [{"Command": name} | row for name, row in commands.items()]
     yield "Models", [{"Model": f"`{name}`", "Task": task} | row for (name, task), row in sorted(models.items())]
 
@@ -80,4 +82,5 @@ def _timed(words):
 
 def _costs(data, result):
     costs = {"fit": seconds(result["fit_seconds"]), "scoring": seconds(result["score_seconds"])}
+    costs |= {"metric": f"{result['metrics'][PRIMARY[result['task']]]:.3f}"}
     return {f"{data}: {name}": text for name, text in (costs | {"memory": gigabytes(result["peak_memory_mb"])}).items()}

@@ -5,7 +5,6 @@ from bench.registry import registered_models
 from .inputs import city, reviews
 from .measure import gigabytes, measure, seconds
 
-_TOKYO_TIMES_NYC = 2.65
 _FIGURES = {"preparing": "Preparing, s", "step": "A step, ms", "query": "A query, ms", "memory": "Memory, GB"}
 _UNITS = {"preparing": 1, "step": 1e3, "query": 1e3, "memory": 1 / 1024}
 
@@ -32,7 +31,7 @@ def paper_sizes(wanted):
 
 
 def _tokyo():
-    return city(_TOKYO_TIMES_NYC)
+    return city(3, users=950)
 
 
 def _growth(small, large, unit):

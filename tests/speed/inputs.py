@@ -42,10 +42,20 @@ def reviews(users=45_545, pois=13_524, pairs=1_000_000):
 
 
 @cache
-def city(times_nyc):
-    """The simulated city, with this many times New York's users, check-ins and catalogue."""
-    log = simulate_city(users=round(1083 * times_nyc), venues=round(8000 * times_nyc), days=162)
-    return Dataset(f"city-{times_nyc}", "simulated", log)
+def city(boroughs, users=1083):
+    """The simulated city, as boroughs side by side. Each has about New York's users, check-ins and catalogue."""
+    rows = []
+    for number in range(boroughs):
+        log = _borough(number, users)
+        ids = {name: np.char.add(f"{number}-", getattr(log, name).astype(str)) for name in ("user", "poi")}
+        places = {"lat": log.lat, "lon": log.lon + 0.2 * number, "category": np.array(log.category_names)[log.category]}
+        rows.append(pd.DataFrame(ids | places | {"time": log.time, "offset": log.offset}))
+    return Dataset(f"city-{boroughs}-{users}", "simulated", build_log(pd.concat(rows, ignore_index=True)))
+
+
+@cache
+def _borough(seed, users):
+    return simulate_city(users, venues=7000, days=168, seed=seed)
 
 
 @cache

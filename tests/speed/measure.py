@@ -22,7 +22,7 @@ def measure(probe, name, dataset, task=None, protocol="strict", preset="default"
     description = call_isolated(describe, entry, preset, changes)
     task = task or description.tasks[0]
     work = Work(f"{__package__}.probes:{probe}", entry, (description.settings,))
-    if not entry.member and not entry.search_path:
+    if probe != "steps" and not (entry.member or entry.search_path):
         _do(Work(f"{__package__}.probes:steps", entry, work.arguments), _problem(town(), "strict", task))
     found = _do(work, _problem(dataset, protocol, task))
     print(f"{name} on {dataset.name}: {found}", file=sys.stderr)

@@ -1,0 +1,166 @@
+"""A folder of stored results that later code is held to."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.check.outcome import Outcome
+from bench.check.tables import check_tables, write_tables
+from bench.check.tolerance import judge_row
+from bench.data.datasets import Dataset, load_dataset
+from bench.data.source import Source
+from bench.errors import InputError
+from bench.protocol.cases import make_problem
+from bench.protocol.options import FITTED_FOR
+from bench.registry import find_model, registered_models
+from bench.report.captions import board_title
+from bench.report.standings import Row, Standings, stored_standings
+from bench.run.boards import make_boards
+from bench.run.executors import Executor
+from bench.run.exhibits import portrait_of
+from bench.run.records import Board, protocol_of
+from bench.run.request import Request
+from bench.run.runner import Run
+from bench.run.shipped import shipped_store
+from bench.run.store import Store
+
+_Fit = list[tuple[Standings, Row]]
+"""The rows that one job gives."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which stored rows to train again. By default, all that are on this data."""
+
+    source: Source
+    models: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    protocol: str | None = None
+
+
+class Baseline:
+    def __init__(self, folder: str | Path | None, executor: Executor, execute: Callable[[Run], object]) -> None:
+        """`execute` carries out a run, and may show its progress."""
+        self._store, self._is_shipped = shipped_store() if folder is None else Store(folder), folder is None
+        self._executor, self._execute = executor, execute
+
+    def check_tables(self) -> list[Outcome]:
+        return list(check_tables(self._store.root, self._standings()))
+
+    def check_models(self, scope: Scope, seeds: int) -> list[Outcome]:
+        dataset = load_dataset(scope.source)
+        named = self._boards_named(dataset, scope)
+        if not (tables := [each for each in named if each.board.data_digest == dataset.log.digest]):
+            raise InputError(
+                f"The data of '{dataset.name}' ({dataset.log.digest[:8]}) differs from that of its boards in "
+                f"{self._store.root} ({named[0].board.data_digest[:8]}), so nothing can be compared. Use the same "
+                "file and options for reading, or store new results with --update."
+            )
+        fits, outcomes = _fits(tables, scope.models)
+        moved = {each.board.id: found for each in tables if (found := self._moved_split(dataset, each.board))}
+        # Rows on a changed split answer other questions, so they are not trained.
+        for fit, name in (pair for pair in fits if not any(each.board.id in moved for each, _ in pair[0])):
+            with self._run(_request(fit, name, scope.source, seeds), dataset) as run:
+                for standings, row in fit:
+                    fresh = [result for result in run.results if result.task == standings.board.task]
+                    outcomes.append(judge_row(standings, row, fresh))
+        return [*moved.values(), *outcomes]
+
+    def refresh(self, scope: Scope, seeds: int | None) -> list[Outcome]:
+        """Replace the stored rows by new fits, by default with as many seeds as they had."""
+        dataset = load_dataset(scope.source)
+        fits, outcomes = _fits(self._boards_named(dataset, scope), scope.models)
+        for fit, name in fits:
+            outcomes += self.add(_request(fit, name, scope.source, seeds or len(fit[0][1].results)), dataset)
+        return outcomes
+
+    def add(self, request: Request, dataset: Dataset | None = None) -> list[Outcome]:
+        """Store the request's rows, in place of any that they had. A row is kept unless all its seeds succeed."""
+        self._check_own_folder()
+        with self._run(request, dataset) as run:
+            unfinished = {(each.title, each.task): each for each in run.results if each.status != "ok"}
+            for task, board in run.boards.items():
+                results = [each for each in run.results if each.task == task and (each.title, task) not in unfinished]
+                self._store.adopt(board, results, run.store)
+        if self._store.boards():
+            self.write_tables()
+        return [
+            Outcome("model", task, title, "failed" if result.status == "failed" else "not checked", result.reason)
+            for (title, task), result in unfinished.items()
+        ]
+
+    def write_tables(self) -> None:
+        self._check_own_folder()
+        write_tables(self._store.root, self._standings())
+
+    @contextmanager
+    def _run(self, request: Request, dataset: Dataset | None) -> Iterator[Run]:
+        """In an empty folder, so that no stored result or tuning has a say."""
+        with tempfile.TemporaryDirectory() as folder:
+            run = Run(request, Store(folder), self._executor, dataset=dataset)
+            self._execute(run)
+            yield run
+
+    def _standings(self, tasks: Sequence[str] = (), protocol: str | None = None) -> list[Standings]:
+        if not self._store.boards():
+            raise InputError(f"There is no baseline in {self._store.root}. Name models, and make one with --update.")
+        return stored_standings(self._store, (), tasks, protocol)
+
+    def _boards_named(self, dataset: Dataset, scope: Scope) -> list[Standings]:
+        tables = self._standings(scope.tasks, scope.protocol)
+        if not (named := [each for each in tables if each.board.dataset == dataset.name]):
+            held = ", ".join(dict.fromkeys(each.board.dataset for each in tables))
+            raise InputError(
+                f"Nothing can be compared: {self._store.root} has no board of '{dataset.name}', only of {held}."
+            )
+        return named
+
+    def _moved_split(self, dataset: Dataset, board: Board) -> Outcome | None:
+        problem = make_problem(dataset, protocol_of(board), FITTED_FOR[board.task])
+        now, parts = make_boards(dataset, problem)[board.task], portrait_of(problem)["parts"]
+        stored_parts = (self._store.portrait(board) or {}).get("parts", parts)
+        if now.id == board.id and parts == stored_parts:
+            return None
+        was, becomes = (
+            f"{' / '.join(f'{sum(part):,}' for part in sizes)} check-ins and {len(each.query):,} targets"
+            for sizes, each in ((stored_parts, board), (parts, now))
+        )
+        detail = f"The same data now gives another split or other queries: {becomes}, where the board has {was}."
+        return Outcome("split", board_title(board), "queries", "differs", detail)
+
+    def _check_own_folder(self) -> None:
+        if self._is_shipped and not (self._store.root.parent / "pyproject.toml").is_file():
+            raise InputError("The installed leaderboards are not for updating. Give a folder with --baseline DIR.")
+        self._store.check_writable()
+
+
+def _fits(tables: list[Standings], models: Sequence[str]) -> tuple[list[tuple[_Fit, str]], list[Outcome]]:
+    """Each with its model's name; and the rows left out. Only a file that the user names is run."""
+    names = {find_model(name).name: name for name in models} or {name: name for name in registered_models()}
+    groups, left_out = defaultdict(list), []
+    for standings, row in ((each, row) for each in tables for row in each.rows):
+        board = standings.board
+        if row.first.model in names:
+            groups[row.first.title, protocol_of(board), FITTED_FOR[board.task]].append((standings, row))
+        elif not models:
+            left_out.append(
+                Outcome("model", board_title(board), row.first.title, "not checked", "Name it to check it.")
+            )
+    fits = [(fit, names[fit[0][1].first.model]) for fit in groups.values()]
+    if missing := [name for name in models if name not in {name for _, name in fits}] or not fits:
+        wanted = (
+            "a registered model. Name the model's file" if missing is True else f"{missing[0]}. Store one with --update"
+        )
+        raise InputError(f"Nothing can be compared: these boards have no row of {wanted}.")
+    return fits, left_out
+
+
+def _request(fit: _Fit, name: str, source: Source, seeds: int) -> Request:
+    """Today's defaults, so that a change to them is noticed, with what the row had changed or tuned."""
+    (standings, row), tasks = fit[0], list(dict.fromkeys(each.board.task for each, _ in fit))
+    stored, protocol = row.first, protocol_of(standings.board)
+    request = Request([name], source=source, tasks=tasks, protocol=protocol, seeds=seeds, preset=stored.preset)
+    return replace(request, changes=stored.settings if stored.tuning else stored.changed, label=stored.label)
