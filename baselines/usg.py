@@ -6,8 +6,9 @@ U is the mean of other users' rows of Y, weighted by cosine. S is the same over 
 η · Jaccard(friends) + (1 − η) · Jaccard(POIs). G = Π over visited j of a · km(i, j)^b, a power law fitted by
 log–log regression to the distances between each user's own POIs.
 
-Departures from the paper: distances have a floor of 10 m. A visited POI is no evidence for itself, and takes
-no part in G's maximum, which it would otherwise always hold. Without friends, α is 0.
+Departures from the paper: distances have a floor of 10 m, and the regression weights each bin by its pairs. A
+visited POI is no evidence for itself, and takes no part in G's maximum, which it would otherwise always hold.
+Without friends, α is 0.
 """
 
 from typing import Any, ClassVar, Self
@@ -107,7 +108,8 @@ def _distance_exponent(train: Checkins, rng: np.random.Generator) -> float:
     if seen.sum() < 2:
         return 0
     density = counts / np.diff(np.exp(edges))
-    return np.polyfit((edges[:-1] + edges[1:])[seen] / 2, np.log(density[seen]), 1)[0]
+    # Unweighted, a few stray pairs in the shortest bins could decide the slope's sign.
+    return np.polyfit((edges[:-1] + edges[1:])[seen] / 2, np.log(density[seen]), 1, w=np.sqrt(counts[seen]))[0]
 
 
 def _jaccard(sets: sparse.csr_array, pairs: sparse.coo_array) -> np.ndarray:

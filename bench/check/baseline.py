@@ -1,13 +1,13 @@
 """A folder of stored results that later code is held to."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.check.outcome import Outcome
+from bench.check.reruns import choose_rows, plan_reruns
 from bench.check.tables import check_tables, write_tables
 from bench.check.tolerance import judge_row
 from bench.data.datasets import Dataset, load_dataset
@@ -15,9 +15,8 @@ from bench.data.source import Source
 from bench.errors import InputError
 from bench.protocol.cases import make_problem
 from bench.protocol.options import FITTED_FOR
-from bench.registry import find_model, registered_models
 from bench.report.captions import board_title
-from bench.report.standings import Row, Standings, stored_standings
+from bench.report.standings import Standings, stored_standings
 from bench.run.boards import make_boards
 from bench.run.executors import Executor
 from bench.run.exhibits import portrait_of
@@ -26,9 +25,6 @@ from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.shipped import shipped_store
 from bench.run.store import Store
-
-_Fit = list[tuple[Standings, Row]]
-"""The rows that one job gives."""
 
 
 @dataclass(frozen=True)
@@ -59,22 +55,21 @@ class Baseline:
                 f"{self._store.root} ({named[0].board.data_digest[:8]}), so nothing can be compared. Use the same "
                 "file and options for reading, or store new results with --update."
             )
-        fits, outcomes = _fits(tables, scope.models)
+        rows, outcomes = choose_rows(tables, scope.models)
         moved = {each.board.id: found for each in tables if (found := self._moved_split(dataset, each.board))}
         # Rows on a changed split answer other questions, so they are not trained.
-        for fit, name in (pair for pair in fits if not any(each.board.id in moved for each, _ in pair[0])):
-            with self._run(_request(fit, name, scope.source, seeds), dataset) as run:
-                for standings, row in fit:
-                    fresh = [result for result in run.results if result.task == standings.board.task]
-                    outcomes.append(judge_row(standings, row, fresh))
+        rows = [each for each in rows if each.standings.board.id not in moved]
+        for request, members in plan_reruns(rows, scope.source, seeds):
+            with self._run(request, dataset) as run:
+                outcomes += [judge_row(each.standings, each.row, each.among(run.results)) for each in members]
         return [*moved.values(), *outcomes]
 
     def refresh(self, scope: Scope, seeds: int | None) -> list[Outcome]:
         """Replace the stored rows by new fits, by default with as many seeds as they had."""
         dataset = load_dataset(scope.source)
-        fits, outcomes = _fits(self._boards_named(dataset, scope), scope.models)
-        for fit, name in fits:
-            outcomes += self.add(_request(fit, name, scope.source, seeds or len(fit[0][1].results)), dataset)
+        rows, outcomes = choose_rows(self._boards_named(dataset, scope), scope.models)
+        for request, _ in plan_reruns(rows, scope.source, seeds):
+            outcomes += self.add(request, dataset)
         return outcomes
 
     def add(self, request: Request, dataset: Dataset | None = None) -> list[Outcome]:
@@ -135,32 +130,3 @@ class Baseline:
         if self._is_shipped and not (self._store.root.parent / "pyproject.toml").is_file():
             raise InputError("The installed leaderboards are not for updating. Give a folder with --baseline DIR.")
         self._store.check_writable()
-
-
-def _fits(tables: list[Standings], models: Sequence[str]) -> tuple[list[tuple[_Fit, str]], list[Outcome]]:
-    """Each with its model's name; and the rows left out. Only a file that the user names is run."""
-    names = {find_model(name).name: name for name in models} or {name: name for name in registered_models()}
-    groups, left_out = defaultdict(list), []
-    for standings, row in ((each, row) for each in tables for row in each.rows):
-        board = standings.board
-        if row.first.model in names:
-            groups[row.first.title, protocol_of(board), FITTED_FOR[board.task]].append((standings, row))
-        elif not models:
-            left_out.append(
-                Outcome("model", board_title(board), row.first.title, "not checked", "Name it to check it.")
-            )
-    fits = [(fit, names[fit[0][1].first.model]) for fit in groups.values()]
-    if missing := [name for name in models if name not in {name for _, name in fits}] or not fits:
-        wanted = (
-            "a registered model. Name the model's file" if missing is True else f"{missing[0]}. Store one with --update"
-        )
-        raise InputError(f"Nothing can be compared: these boards have no row of {wanted}.")
-    return fits, left_out
-
-
-def _request(fit: _Fit, name: str, source: Source, seeds: int) -> Request:
-    """Today's defaults, so that a change to them is noticed, with what the row had changed or tuned."""
-    (standings, row), tasks = fit[0], list(dict.fromkeys(each.board.task for each, _ in fit))
-    stored, protocol = row.first, protocol_of(standings.board)
-    request = Request([name], source=source, tasks=tasks, protocol=protocol, seeds=seeds, preset=stored.preset)
-    return replace(request, changes=stored.settings if stored.tuning else stored.changed, label=stored.label)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,9 @@ class Check:
             )
         if self.tables_only and (self.models or self.all_models):
             raise InputError("--tables-only trains nothing, so it takes no models.")
-        source = replace(self.source, dataset="demo") if self.source.dataset is None else self.source
-        scope = Scope(source, self.models, self.tasks, self.protocol)
+        if self.seeds is not None and self.seeds < 1:
+            raise InputError(f"--seeds must be at least 1, not {self.seeds}.")
+        scope = Scope(self.source, self.models, self.tasks, self.protocol)
         with closing(resources.open()) as executor:
             baseline = Baseline(self.baseline, executor, execute)
             if self.tables_only:
@@ -55,12 +56,20 @@ class Check:
                     baseline.write_tables()
                 return baseline.check_tables()
             if self.update:
-                return baseline.add(self._request(source)) if adds else baseline.refresh(scope, self.seeds)
-            return baseline.check_tables() + baseline.check_models(scope, 1 if self.seeds is None else self.seeds)
+                return baseline.add(self._request()) if adds else baseline.refresh(scope, self.seeds)
+            return baseline.check_tables() + baseline.check_models(scope, self.seeds or 1)
 
-    def _request(self, source: Source) -> Request:
+    def _request(self) -> Request:
         protocol = Protocol.named(self.protocol or "strict", self.min_poi_checkins, self.target_time)
-        seeds = _SEEDS_STORED if self.seeds is None else self.seeds
+        seeds = self.seeds or _SEEDS_STORED
         return Request(
-            self.models, self.all_models, source, self.tasks, protocol, seeds, self.preset, self.changes, self.label
+            self.models,
+            self.all_models,
+            self.source,
+            self.tasks,
+            protocol,
+            seeds,
+            self.preset,
+            self.changes,
+            self.label,
         )

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import gc
 import io
 import sys
 
@@ -31,6 +32,7 @@ app.command("check")(check.command)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every locale can write every name.
     try:
@@ -40,3 +42,5 @@ def main() -> None:
         if isinstance(error, UnavailableDataError):
             print(f"To try poimark on simulated data instead: {same_command(dataset='demo')}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Or leaving would search all of them once more.

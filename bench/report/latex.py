@@ -3,8 +3,6 @@
 import re
 from itertools import groupby
 
-from pylatexenc.latexencode import unicode_to_latex
-
 from bench.report.sheet import Column, Line, Sheet
 from bench.report.verdicts import BETTER, TIED, WORSE
 
@@ -46,6 +44,8 @@ def _cite_or_escape(match: re.Match[str]) -> str:
 
 
 def _escaped(text: str) -> str:
+    from pylatexenc.latexencode import unicode_to_latex  # Slow to import, and most tables are not LaTeX.
+
     return str(unicode_to_latex(re.sub(r"\s+", " ", text), unknown_char_warning=False))
 
 

@@ -107,8 +107,8 @@ class Standings:
         return ranking_metrics(board.task, best_ranks(board.reachable, board.query), board.query)
 
 
-def make_standings(board: Board, results: Iterable[Result]) -> Standings:
-    """Each model and label stands at its newest key, never at its best."""
+def make_standings(board: Board, results: Iterable[Result], are_current: bool = False) -> Standings:
+    """Each model and label stands at its newest key, never at its best. A run's own results `are_current`."""
     by_row, absent = defaultdict(list), {}
     for result in results:
         if result.status != "ok":
@@ -121,7 +121,7 @@ def make_standings(board: Board, results: Iterable[Result]) -> Standings:
     for candidates in by_row.values():
         newest = max(candidates, key=lambda result: result.recorded)
         seeds = sorted((result for result in candidates if result.key == newest.key), key=lambda result: result.seed)
-        rows.append(Row(seeds, _is_outdated(newest)))
+        rows.append(Row(seeds, not are_current and _is_outdated(newest)))
     rows.sort(key=lambda row: (-(row.mean(PRIMARY[board.task]) or 0), row.first.title))
     return Standings(board, rows, list(absent.values()))
 
@@ -136,7 +136,7 @@ def _is_outdated(result: Result) -> bool:
 def standings_by_task(boards: dict[str, Board], results: list[Result]) -> list[Standings]:
     """The tables of one run."""
     by_task = {task: [result for result in results if result.task == task] for task in TASKS}
-    return [make_standings(boards[task], chosen) for task, chosen in by_task.items() if chosen]
+    return [make_standings(boards[task], chosen, are_current=True) for task, chosen in by_task.items() if chosen]
 
 
 def check_names(tables: Sequence[Standings], names: Sequence[str]) -> None:

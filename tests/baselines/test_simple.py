@@ -5,10 +5,13 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from bench.data.datasets import load_dataset
 from bench.kit import Queries
 from bench.kit.geo import distance_km
+from bench.protocol.cases import make_problem
+from bench.protocol.options import Protocol
 from poimark_baselines.ials import solve_rows
-from support import DAY, checkins_of, context_for, model_of
+from support import DAY, checkins_of, context_for, fitted, model_of
 
 
 def scores(name, train, users=None, **settings):
@@ -94,3 +97,10 @@ def test_a_user_never_seen_gets_the_popular_places(name):
     rows = pd.DataFrame({"user": list("abcab"), "poi": list("xxxyz"), "time": range(5)})
     train, number = checkins_of(rows)
     assert scores(name, train, [99]).argmax() == number["x"]
+
+
+def test_usg_prefers_near_places_with_any_seed():
+    problem = make_problem(load_dataset("demo"), Protocol(), "topk")
+    exponents = [fitted("usg", problem, seed).model._exponent for seed in range(6)]
+    assert max(exponents) < 0
+    assert np.ptp(exponents) < 0.05

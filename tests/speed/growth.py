@@ -34,5 +34,9 @@ def _tokyo():
     return city(3, users=950)
 
 
+def _rounded(value):
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def _growth(small, large, unit):
-    return "" if small is None else f"{small * unit:.2g} → {large * unit:,.3g} ({large / small:.1f}×)"
+    return "" if small is None else f"{_rounded(small * unit)} → {_rounded(large * unit)} ({large / small:.1f}×)"
