@@ -52,7 +52,8 @@ def choose_rows(tables: list[Standings], models: Sequence[str]) -> tuple[list[Re
 
 def plan_reruns(rows: list[Rerun], source: Source, seeds: int | None) -> Iterator[tuple[Request, list[Rerun]]]:
     """Models that are asked for alike share a request, so that their jobs can run side by side."""
-    by_model, by_request = defaultdict(list), defaultdict(list)
+    by_model: dict[tuple[str, Any], list[Rerun]] = defaultdict(list)
+    by_request: dict[tuple[tuple[str, ...], Any], list[Rerun]] = defaultdict(list)
     for each in rows:
         stored, protocol = each.row.first, protocol_of(each.standings.board)
         manner = (protocol, seeds or len(each.row.results), stored.preset, json.dumps(each.changes), stored.label)
