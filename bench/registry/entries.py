@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -70,6 +71,7 @@ class Entry:
             sys.path[:0] = map(str, self.search_path)
             # Cached bytecode would hide an edit made within the same second.
             sys.dont_write_bytecode = True
+            _prefer_own_folders(self.search_path[0])
         if self.module:
             return importlib.import_module(self.module)
         name = f"_poimark_file_{self.file.stem}"
@@ -80,6 +82,14 @@ class Entry:
             sys.modules[name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules[name])
         return sys.modules[name]
+
+
+def _prefer_own_folders(root: Path) -> None:
+    """A user's `models` folder without `__init__.py` would lose to ours, wherever poimark's checkout is on the path."""
+    for name in (package.removeprefix("poimark_") for package in _PACKAGES):
+        if name not in sys.modules and (spec := PathFinder.find_spec(name, [str(root)])) and spec.origin is None:
+            sys.modules[name] = ModuleType(name)
+            sys.modules[name].__path__ = [str(root / name)]
 
 
 def registered_models() -> dict[str, Entry]:

@@ -87,3 +87,8 @@ def test_a_broken_file_is_explained(source, message, tmp_path):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(InputError, match=message):
         api.run("mine.py", dataset="demo")
+
+
+def test_a_users_models_folder_wins_inside_our_checkout(tmp_path):
+    words = ["run", "docs/examples/trails/trails.py", "--dataset", "demo", "--out", tmp_path]
+    assert {result["status"] for result in bench_json(*words, cwd=ROOT)} == {"ok"}
