@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from bench.kit.graphs import Lists
-from bench.kit.lanes import add_rows, array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
+from bench.kit.graphs import Lists, add_sums
+from bench.kit.lanes import array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
 from bench.kit.memo import once_per_log
 
 
@@ -86,7 +86,7 @@ class _FusedAttention(torch.autograd.Function):
         _subtract_maxima(offsets, weights.numpy())
         _normalise(offsets, weights.exp_().numpy())
         dropped = weights if kept is None else weights * kept.T
-        _add_sums(offsets, rows, array_of(dropped), array_of(values), pooled.numpy(), threads)
+        add_sums(offsets, rows, array_of(dropped), array_of(values), pooled.numpy(), threads)
         ctx.save_for_backward(queries, keys, values, weights, dropped)
         return pooled
 
@@ -102,7 +102,7 @@ class _FusedAttention(torch.autograd.Function):
         by_value = by_key if ctx.pools_keys else by_key.new_zeros(values.shape)
         _dots(offsets, rows, upstream, values, by_logit, threads)
         _through_softmax(offsets, weights, dropped, by_logit)
-        _add_sums(offsets, rows, by_logit, keys, by_query.numpy(), threads)
+        add_sums(offsets, rows, by_logit, keys, by_query.numpy(), threads)
         _add_to_rows(ctx.lists, by_logit, queries, by_key)
         _add_to_rows(ctx.lists, dropped, upstream, by_value)
         return by_query, by_key, None if ctx.pools_keys else by_value, None, None
@@ -111,7 +111,7 @@ class _FusedAttention(torch.autograd.Function):
 def _add_to_rows(lists: Lists, weights: np.ndarray, vectors: np.ndarray, table: Tensor) -> None:
     """Each row gathers the vectors of the lists that hold it, so sums need no lock and are the same on every run."""
     starts, owners, entries = _holders(lists, len(table))
-    _add_sums(starts, owners, weights.take(entries, axis=1), vectors, table.numpy(), torch.get_num_threads())
+    add_sums(starts, owners, weights.take(entries, axis=1), vectors, table.numpy(), torch.get_num_threads())
 
 
 @once_per_log
@@ -133,19 +133,6 @@ def _dots(
             for head in range(len(products)):
                 own = table[:, min(head, table.shape[1] - 1)]
                 dot_rows(products[head, start:stop], vectors[owner, head], own, rows[start:stop])
-
-
-@parallel_kernel
-def _add_sums(
-    offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray, table: np.ndarray, sums: np.ndarray, threads: int
-) -> None:
-    """For each list and head, the weighted sum of its rows. The heads may share `table` or `sums`."""
-    for part in numba.prange(threads):
-        for owner in share_of_lists(offsets, part, threads):
-            start, stop = offsets[owner], offsets[owner + 1]
-            for head in range(len(weights) if stop > start else 0):
-                total, own = sums[owner, min(head, sums.shape[1] - 1)], table[:, min(head, table.shape[1] - 1)]
-                add_rows(total, weights[head, start:stop], own, rows[start:stop])
 
 
 @kernel

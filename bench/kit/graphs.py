@@ -57,20 +57,23 @@ class WeightedLists(Lists):
         """matrix @ table, without a gradient."""
         if not has_kernels(table):
             return self.pool(table.detach().contiguous(), self.weights)
-        product = table.new_empty(len(self.offsets) - 1, table.shape[1])
-        _multiply(*map(array_of, (self.offsets, self.rows, self.weights, table, product)), torch.get_num_threads())
+        product = table.new_zeros(len(self.offsets) - 1, table.shape[1])
+        as_one_head = (self.weights[None], table[:, None], product[:, None])
+        add_sums(*map(array_of, (self.offsets, self.rows, *as_one_head)), torch.get_num_threads())
         return product
 
 
 @parallel_kernel
-def _multiply(
-    offsets: np.ndarray, columns: np.ndarray, weights: np.ndarray, table: np.ndarray, product: np.ndarray, threads: int
+def add_sums(
+    offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray, table: np.ndarray, sums: np.ndarray, threads: int
 ) -> None:
+    """For each list and head, the weighted sum of its rows. The heads may share `table` or `sums`."""
     for part in numba.prange(threads):
-        for row in share_of_lists(offsets, part, threads):
-            start, stop = offsets[row], offsets[row + 1]
-            product[row].fill(0)
-            add_rows(product[row], weights[start:stop], table, columns[start:stop])
+        for owner in share_of_lists(offsets, part, threads):
+            start, stop = offsets[owner], offsets[owner + 1]
+            for head in range(len(weights) if stop > start else 0):
+                total, own = sums[owner, min(head, sums.shape[1] - 1)], table[:, min(head, table.shape[1] - 1)]
+                add_rows(total, weights[head, start:stop], own, rows[start:stop])
 
 
 class _Product(torch.autograd.Function):
