@@ -5,13 +5,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bench.check.checking import Check
+from bench.check.baseline import Scope
+from bench.check.checking import Check, NewRows
 from bench.check.outcome import Outcome
 from bench.data.datasets import load_dataset
 from bench.data.source import Source, Table
@@ -93,6 +93,7 @@ def tune(
     trials: int = 50,
     timeout: float | None = None,
     storage: str | None = None,
+    adopt: bool = False,
     out: str | Path = "results",
     **options: Any,
 ) -> pd.DataFrame:
@@ -102,13 +103,18 @@ def tune(
     """
     from bench.report.tuning import tuning_record  # Optuna is slow to import.
     from bench.tune.search import Budget
-    from bench.tune.tuner import Tuner
+    from bench.tune.tuner import Tuner, check_adoptable
 
+    _refuse("tune", options, "seeds", "force", "untuned")
     resources = _resources(options)
-    request = replace(_request(models, **options), seeds=1)
+    request = _request(models, **options)
+    if adopt:
+        check_adoptable(request)
     with closing(resources.open()) as executor:
         tuner = Tuner(request, Budget(trials, timeout), Store(out), executor, storage)
         list(tuner.execute())
+    if adopt:
+        tuner.adopt()
     return pd.DataFrame(map(tuning_record, tuner.standings))
 
 
@@ -255,12 +261,11 @@ def check(
 ) -> pd.DataFrame:
     """Hold the stored tables and retrained models to a baseline. There is a row, with `passed`, for each."""
     resources = _resources(options)
-    chosen = (_listed(models), Source(dataset, **options), baseline, update, tables_only, all_models, _listed(tasks))
-    request = Check(*chosen, protocol, seeds, target_time, min_poi_checkins, preset, settings or {}, label)
+    rows = NewRows(target_time, min_poi_checkins, preset, settings or {}, label)
+    scope = Scope(Source(dataset, **options), _listed(models), _listed(tasks), protocol)
+    request = Check(scope, rows, baseline, seeds, update=update, tables_only=tables_only, all_models=all_models)
     outcomes = request.execute(resources, lambda run: list(run.execute()))
-    return pd.DataFrame(
-        [vars(each) | {"passed": each.passed} for each in outcomes], columns=[*Outcome.__annotations__, "passed"]
-    )
+    return pd.DataFrame(map(Outcome.record, outcomes), columns=[*Outcome.__annotations__, "passed"])
 
 
 def _request(
@@ -283,6 +288,11 @@ def _request(
     return Request(*named, source, _listed(tasks), chosen, seeds, preset, settings or {}, label, force, not untuned)
 
 
+def _refuse(function: str, options: Mapping[str, Any], *names: str) -> None:
+    for name in options.keys() & names:
+        raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
+
+
 def _resources(options: dict[str, Any]) -> Resources:
     """It takes its own out of `options`."""
     return Resources(**{name: options.pop(name) for name in vars(Resources()) if name in options})
@@ -294,6 +304,7 @@ def _study(
     out: str | Path = "results",
     **options: Any,
 ) -> pd.DataFrame:
+    _refuse("ablate" if grid is None else "sweep", options, "label", "force")
     resources, store = _resources(options), Store(out)
     request = _request(model, **options)
     study, request = plan_ablation(request, store) if grid is None else plan_sweep(request, store, grid)

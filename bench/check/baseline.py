@@ -44,7 +44,7 @@ class Baseline:
         self._executor, self._execute = executor, execute
 
     def check_tables(self) -> list[Outcome]:
-        return list(check_tables(self._store.root, self._standings()))
+        return list(check_tables(self._store, self._standings()))
 
     def check_models(self, scope: Scope, seeds: int) -> list[Outcome]:
         dataset = load_dataset(scope.source)
@@ -89,7 +89,7 @@ class Baseline:
 
     def write_tables(self) -> None:
         self._check_own_folder()
-        write_tables(self._store.root, self._standings())
+        write_tables(self._store, self._standings())
 
     @contextmanager
     def _run(self, request: Request, dataset: Dataset | None) -> Iterator[Run]:

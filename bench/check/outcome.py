@@ -1,7 +1,7 @@
 """One line of the check's report."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Status = Literal["same", "within noise", "better", "dropped", "too good", "differs", "failed", "not checked"]
 _FAILING = ("dropped", "too good", "differs", "failed")
@@ -22,3 +22,6 @@ class Outcome:
     @property
     def passed(self) -> bool:
         return self.status not in _FAILING
+
+    def record(self) -> dict[str, Any]:
+        return vars(self) | {"passed": self.passed}

@@ -27,7 +27,7 @@ class Rerun:
     def changes(self) -> dict[str, Any]:
         """What the row had changed or tuned. The rest are today's defaults, so that a change to them is noticed."""
         stored = self.row.first
-        return stored.settings if stored.tuning else stored.changed
+        return stored.settings if stored.tuning and "adopted_from" not in stored.tuning else stored.changed
 
     def among(self, results: list[Result]) -> list[Result]:
         return [each for each in results if (each.title, each.task) == (self.row.first.title, self.row.first.task)]

@@ -1,6 +1,7 @@
 """A baseline's Markdown tables, and the exact check that all its figures follow from its stored ranks."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,32 +12,38 @@ from bench.evaluate.metrics import ctr_metrics, ranking_metrics
 from bench.report.captions import board_title
 from bench.report.formats import FORMATS
 from bench.report.leaderboards import View, leaderboard_sheets
+from bench.report.sheet import Sheet
 from bench.report.standings import Standings
+from bench.report.studies import study_sheets, study_standings
+from bench.report.trials import latest_studies, summary_sheets, trials_sheet
 from bench.run.records import Board, Result
-from bench.run.store import safe_name
+from bench.run.store import Store, safe_name
+from bench.study.studies import stored_studies
 
 _MARKER = "<!-- Written by `python -m bench check --update`. -->"
 _EXACT = 1e-9
 _LINES_SHOWN = 4
 
 
-def write_tables(root: Path, tables: list[Standings]) -> None:
-    texts = _texts(root, tables)
-    for path in _written(root) - texts.keys():
+def write_tables(store: Store, tables: list[Standings]) -> None:
+    texts = _texts(store, tables)
+    for path in _written(store) - texts.keys():
         path.unlink()
     for path, text in texts.items():
         write_bytes(path, text.encode())
 
 
-def check_tables(root: Path, tables: list[Standings]) -> Iterator[Outcome]:
-    yield from map(_check_metrics, tables)
-    texts = _texts(root, tables)
-    for path in sorted(texts.keys() | _written(root)):
+def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
+    of_studies = [each for study, shelf in stored_studies(store) for each in study_standings(study, shelf)]
+    yield from map(_check_metrics, tables + of_studies)
+    texts = _texts(store, tables)
+    for path in sorted(texts.keys() | _written(store)):
         found = path.read_text("utf-8", "replace") if path.is_file() else ""
         lines = list(difflib.unified_diff(found.splitlines(), texts.get(path, "").splitlines(), n=0, lineterm=""))[2:]
         changes = [" ".join(line.split()) for line in lines if not line.startswith("@@")]
         detail = "\n".join(["The file (-) is not what the stored results give (+):", *changes[:_LINES_SHOWN]])
-        yield Outcome("table", "", path.name, "differs" if changes else "same", detail * bool(changes))
+        name = path.relative_to(store.root).as_posix()
+        yield Outcome("table", "", name, "differs" if changes else "same", detail * bool(changes))
 
 
 def _check_metrics(standings: Standings) -> Outcome:
@@ -60,16 +67,27 @@ def _recompute(board: Board, result: Result) -> dict[str, float]:
     return ranking_metrics(board.task, result.answers, board.query)
 
 
-def _texts(root: Path, tables: list[Standings]) -> dict[Path, str]:
-    """A file for each dataset. It says nothing of today's code, so only a change of results changes it."""
-    texts: dict[Path, str] = {}
+def _texts(store: Store, tables: list[Standings]) -> dict[Path, str]:
+    """A file for each dataset, for each model's studies, and for each model's trials."""
+    sheets: dict[Path, list[Sheet]] = defaultdict(list)
     for standings in tables:
-        timeless = replace(standings, rows=[replace(row, outdated=False) for row in standings.rows])
-        path = root / f"{safe_name(standings.board.dataset)}.md"
-        table = FORMATS["markdown"](leaderboard_sheets([timeless], View()))
-        texts[path] = texts.get(path, f"{_MARKER}\n") + f"\n{table}\n"
-    return texts
+        path = store.root / f"{safe_name(standings.board.dataset)}.md"
+        sheets[path] += leaderboard_sheets([_timeless(standings)], View())
+    for study, shelf in stored_studies(store):
+        if found := study_sheets(study, [*map(_timeless, study_standings(study, shelf))]):
+            sheets[shelf.root.with_name(f"{safe_name(study.model)}.md")] += found
+    if tunings := latest_studies(store.tunings()):
+        sheets[store.tuning_folder / "README.md"] = summary_sheets(tunings)
+    for tuning in tunings:
+        sheets[store.tuning_folder / f"{safe_name(tuning.model)}.md"].append(trials_sheet(tuning))
+    return {path: f"{_MARKER}\n\n{FORMATS['markdown'](each)}\n" for path, each in sheets.items()}
 
 
-def _written(root: Path) -> set[Path]:
-    return {path for path in root.glob("*.md") if path.read_bytes().startswith(_MARKER.encode())}
+def _timeless(standings: Standings) -> Standings:
+    """It says nothing of today's code, so only a change of results changes its table."""
+    return replace(standings, rows=[replace(row, outdated=False) for row in standings.rows])
+
+
+def _written(store: Store) -> set[Path]:
+    paths = [*store.root.glob("*.md"), *store.root.glob("*/*.md")]
+    return {path for path in paths if path.read_bytes().startswith(_MARKER.encode())}

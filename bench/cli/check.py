@@ -38,14 +38,16 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Recompute the stored tables, train the models again, and fail if either has moved."""
-    from bench.check.checking import Check
+    from bench.check.baseline import Scope
+    from bench.check.checking import Check, NewRows
     from bench.cli.progress import follow
 
-    chosen = (models or [], source, baseline, update, tables_only, all_models, tasks or [], protocol, seeds)
-    check = Check(*chosen, target_time, min_poi_checkins, preset, options.parse_changes(changes), label)
+    rows = NewRows(target_time, min_poi_checkins, preset, options.parse_changes(changes), label)
+    scope = Scope(source, models or [], tasks or [], protocol)
+    check = Check(scope, rows, baseline, seeds, update=update, tables_only=tables_only, all_models=all_models)
     outcomes = check.execute(resources, lambda run: follow(run, make_console(stderr=True)))
     if as_json:
-        print(json.dumps([vars(each) | {"passed": each.passed} for each in outcomes], indent=2))
+        print(json.dumps([each.record() for each in outcomes], indent=2))
     else:
         _print_outcomes(outcomes, update)
     raise Exit(int(not all(each.passed for each in outcomes)))

@@ -7,9 +7,10 @@ from typer import Argument
 
 from bench.cli import options
 from bench.data.builtin import SUMMARIES
-from bench.protocol.options import PROTOCOLS, TASKS
+from bench.protocol.options import FITTED_FOR, PROTOCOLS, TASKS
 from bench.registry import families, find_model, registered_models
 from bench.report.console import make_console, plain_table, print_table
+from bench.report.numbers import setting_text
 
 
 def command(
@@ -51,11 +52,16 @@ def _show_everything(as_json: bool) -> None:
 def _show_settings(model: str, as_json: bool) -> None:
     from bench.registry.description import PRESETS, describe
 
-    presets = {preset: describe(find_model(model), preset, {}).settings for preset in PRESETS}
+    entry = find_model(model)
+    described = {preset: describe(entry, preset, {}) for preset in PRESETS}
+    presets = {preset: each.settings for preset, each in described.items()}
+    for task in dict.fromkeys(map(FITTED_FOR.__getitem__, described["default"].tasks)):
+        if (settings := describe(entry, "default", {}, task).settings) != presets["default"]:
+            presets[f"default for {task}"] = settings
     if as_json:
         print(json.dumps(presets, indent=2))
         return
-    table = plain_table(["setting", *PRESETS], [])
+    table = plain_table(["setting", *presets], [])
     for key in presets["default"]:
-        table.add_row(key, *(json.dumps(settings[key]).strip('"') for settings in presets.values()))
+        table.add_row(key, *(setting_text(settings[key]) for settings in presets.values()))
     print_table(make_console(), table)

@@ -30,6 +30,7 @@ def command(
         str | None, Option(metavar="URL", help="An Optuna database. SQLite in --out by default.")
     ] = None,
     label: Annotated[str, Option(metavar="NAME", help="Only runs with this label will use the result.")] = "",
+    adopt: Annotated[bool, Option("--adopt", help="Make the best settings the models' defaults, on all data.")] = False,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
@@ -39,9 +40,11 @@ def command(
     from bench.report.tuning import print_tuning, tuning_record
     from bench.run.store import Store
     from bench.tune.search import Budget
-    from bench.tune.tuner import Tuner
+    from bench.tune.tuner import Tuner, check_adoptable
 
     request = ask(models=models or [], all_models=all_models, label=label)
+    if adopt:
+        check_adoptable(request)
     budget, messages, interrupted = Budget(trials, timeout), make_console(stderr=True), False
     with closing(resources.open()) as executor:
         with messages.status("Reading the models and the data"):
@@ -59,6 +62,8 @@ def command(
     if interrupted:
         messages.print(f"\nInterrupted. Finished trials are kept. To resume:\n  {same_command()}")
         raise Exit(INTERRUPTED)
+    for file in tuner.adopt() if adopt else []:
+        messages.print(f"The best settings are now defaults, in {file}.")
     if any(standing.tuning for standing in tuner.standings):
         messages.print(
             "\nThe best of many validation values is optimistic. `run` now uses these settings, on test data."

@@ -22,7 +22,7 @@ Scores: TypeAlias = "np.ndarray | Tensor"
 
 
 class Settings(BaseModel):
-    """A model's typed, frozen settings. Their defaults are the `default` preset."""
+    """A model's typed, frozen settings. Their defaults are the `default` preset, but for any tuned defaults."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bench.errors import InputError, unknown_name
-from bench.protocol.options import TASKS
+from bench.protocol.options import FITTED_FOR, TASKS
+from bench.registry.defaults import defaults_file, tuned_defaults
 from bench.registry.entries import Entry, find_model
 
 if TYPE_CHECKING:
@@ -36,13 +37,13 @@ def check_preset(preset: str) -> None:
         raise unknown_name("preset", preset, PRESETS)
 
 
-def describe(entry: Entry, preset: str, changes: Mapping[str, Any]) -> Description:
-    """Import the model and resolve its settings. Changes to settings that it lacks are passed over."""
-    kind = settings_class(entry.load())
-    base = dict(kind.paper if preset == "paper" else {})
+def describe(entry: Entry, preset: str, changes: Mapping[str, Any], task: str = "") -> Description:
+    """Import the model and resolve its settings, by default for its main task. It ignores changes that it lacks."""
+    declared, kind = entry.load().tasks, settings_class(entry.load())
+    for unknown in set(declared) - set(TASKS):
+        raise unknown_name(f"task of {entry.name}", unknown, TASKS)
+    base = dict(kind.paper) if preset == "paper" else _tuned_for(entry, task or next(iter(declared), "next"), kind)
     model = build_model(entry, base | {key: value for key, value in changes.items() if key in kind.model_fields})
-    for task in set(model.tasks) - set(TASKS):
-        raise unknown_name(f"task of {entry.name}", task, TASKS)
     settings, unchanged = (
         model.settings.model_dump(mode="json"),
         build_model(entry, base).settings.model_dump(mode="json"),
@@ -59,6 +60,14 @@ def describe(entry: Entry, preset: str, changes: Mapping[str, Any]) -> Descripti
         ablations={name: dict(changed) for name, changed in model.ablations.items()},
         sweeps={name: {key: list(values) for key, values in grid.items()} for name, grid in model.sweeps.items()},
     )
+
+
+def _tuned_for(entry: Entry, task: str, kind: "type[Settings]") -> dict[str, Any]:
+    found = tuned_defaults(entry).get(FITTED_FOR[task])
+    settings = found.settings if found else {}
+    for key in settings.keys() - kind.model_fields.keys():
+        raise InputError(f"{defaults_file(entry)} sets {key}, which {entry.name} no longer has. Remove it there.")
+    return settings
 
 
 def settings_class(model: "type[Model]") -> "type[Settings]":
@@ -81,5 +90,5 @@ def build_model(entry: Entry, settings: Mapping[str, Any]) -> "Model":
 
 
 def build_retriever(model: "Model") -> "Model | None":
-    """The model whose list a re-ranker reorders, at its default settings."""
+    """The model whose list a re-ranker reorders, with the settings in its class."""
     return build_model(find_model(name), {}) if (name := model.retriever()) else None

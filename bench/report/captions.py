@@ -10,7 +10,7 @@ from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
 from bench.run.records import Board
 
 CROWDED = "~"
-_WELL_TUNED = 10
+WELL_TUNED = 10
 """Completed trials."""
 _ORIGINS = {"simulated": " (simulated data)", "not the official rows": " (not the official rows)"}
 _EXPLANATIONS = {
@@ -45,7 +45,7 @@ def row_note(row: Row) -> str:
     parts = [
         "from older code" if row.outdated else "",
         "tuned on older code" if result.tuning.get("older_code") else "",
-        "undertuned" if result.tuning.get("completed", _WELL_TUNED) < _WELL_TUNED else "",
+        "undertuned" if result.tuning.get("completed", WELL_TUNED) < WELL_TUNED else "",
         result.note,
         ", ".join(f"{key}={value}" for key, value in result.changed.items()),
     ]
@@ -114,7 +114,9 @@ def tuning_of(rows: Sequence[Row]) -> str:
     if not trials:
         return "no tuning trials"
     who = "each model" if len(trials) == len(rows) else f"{len(trials)} of the {len(rows)} models"
-    return f"{' to '.join(map(str, dict.fromkeys([trials[0], trials[-1]])))} tuning trials for {who}"
+    others = {row.first.tuning.get("adopted_from") for row in rows} - {None, rows[0].first.protocol}
+    where = "".join(f" (defaults were tuned under the {protocol} protocol)" for protocol in others)
+    return f"{' to '.join(map(str, dict.fromkeys([trials[0], trials[-1]])))} tuning trials for {who}{where}"
 
 
 def size_of(board: Board) -> str:

@@ -113,7 +113,7 @@ def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]
         parts.append(Part(f"By slice: {PRIMARY[board.task]}", brief(View(slices=True)), is_folded=True))
         parts.append(Part("Cold start: the least and most active users", [cold_start_sheet(standings)], is_folded=True))
     parts.append(Part("Beyond accuracy", brief(View(beyond=True)), is_folded=True))
-    if own := list({(each.model, each.label): each for each in tunings if _is_for(each, board)}.values()):
+    if own := list({each.title: each for each in tunings if _is_for(each, standings)}.values()):
         parts.append(Part("Tuning", plots=[tuning_plot(name, own)]))
     for row in standings.rows:
         exhibits, title = store.exhibits(board, row.first), row.first.title
@@ -125,9 +125,11 @@ def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]
     return Section(f"board-{board.id}", title, TASKS[board.task], [part for part in parts if part.sheets or part.plots])
 
 
-def _is_for(tuning: Tuning, board: Board) -> bool:
+def _is_for(tuning: Tuning, standings: Standings) -> bool:
+    """It is a study of the board's own question, or the one behind a row's defaults."""
+    board, used = standings.board, (row.first.tuning.get("study") for row in standings.rows)
     same_question = (tuning.data_digest, tuning.task) == (board.data_digest, board.task)
-    return same_question and protocol_of(tuning) == protocol_of(board)
+    return same_question and (protocol_of(tuning) == protocol_of(board) or tuning.study in used)
 
 
 def _portraits(store: Store, tables: Sequence[Standings]) -> list[Part]:

@@ -9,6 +9,7 @@ from bench.data.hashing import digest
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import FITTED_FOR, Protocol
 from bench.registry import Entry
+from bench.registry.defaults import TunedDefaults, tuned_defaults
 from bench.registry.description import Description, describe
 from bench.registry.fingerprint import code_of, fingerprint
 from bench.run.processes import JobError, call_isolated
@@ -21,6 +22,7 @@ from bench.run.store import Store
 class Contestant:
     entry: Entry
     description: Description
+    """For its main task."""
     code: str
     tasks: list[str]
     asked: list[str]
@@ -35,7 +37,7 @@ class Job:
 
     contestant: Contestant
     description: Description
-    """The contestant's, or what tuning made of it."""
+    """For this task, and after any tuning."""
     dataset: Dataset
     protocol: Protocol
     fitted_for: str
@@ -44,6 +46,8 @@ class Job:
     preset: str
     label: str
     tuning: Tuning | None = None
+    adopted: TunedDefaults | None = None
+    """The study behind its defaults, if that was on this data."""
 
     @property
     def tasks(self) -> list[str]:
@@ -69,6 +73,8 @@ class Job:
             asked = {key: self.description.settings[key] for key in self.contestant.asked}
             changed = {key: value for key, value in asked.items() if value != tuned.get(key)}
             effort = tuning.effort | {"older_code": tuning.code != self.contestant.code}
+        elif self.adopted:
+            effort = self.adopted.effort | {"adopted_from": self.adopted.protocol}
         return {
             "label": self.label,
             "preset": self.preset,
@@ -134,17 +140,28 @@ def plan_jobs(
     jobs = []
     for model in contestants:
         for task in dict.fromkeys(FITTED_FOR[task] for task in model.tasks):
-            protocol = request.protocol_of(task)
-            job = Job(model, model.description, dataset, protocol, task, 0, device, request.preset, request.row_label)
+            job = _untuned(request, model, dataset, task, device, store)
             job = _tuned(job, request.changes, store) if request.tuned else job
             variants = [_variant(job, label, changes, store) for label, changes in request.variants.items()]
             jobs += [replace(each, seed=seed) for each in variants or [job] for seed in range(request.seeds)]
     return sorted(jobs, key=lambda job: (job.seed, job.cost))
 
 
+def _untuned(request: Request, model: Contestant, dataset: Dataset, task: str, device: str, store: Store) -> Job:
+    defaults, description = tuned_defaults(model.entry) if request.preset == "default" else {}, model.description
+    if defaults and task != FITTED_FOR[description.tasks[0]]:
+        description = described(model.entry, request.preset, request.changes, store, task)
+    job = Job(
+        model, description, dataset, request.protocol_of(task), task, 0, device, request.preset, request.row_label
+    )
+    adopted = defaults.get(task)
+    return replace(job, adopted=adopted) if adopted and adopted.data_digest == dataset.log.digest else job
+
+
 def _variant(job: Job, label: str, changes: Mapping[str, Any], store: Store) -> Job:
     settings = job.description.changed | dict(changes)
-    return replace(job, label=label, description=described(job.contestant.entry, job.preset, settings, store))
+    description = described(job.contestant.entry, job.preset, settings, store, job.fitted_for)
+    return replace(job, label=label, description=description)
 
 
 def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
@@ -158,20 +175,23 @@ def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
     if not fitting:
         return job
     tuning = max(reversed(fitting), key=lambda each: (each.label == job.label, each.code == job.contestant.code))
+    if job.adopted and job.adopted.effort == tuning.effort:
+        return job  # That study's best settings are the defaults now.
     try:
-        description = described(entry, job.preset, tuning.best_settings | dict(changes), store)
+        description = described(entry, job.preset, tuning.best_settings | dict(changes), store, job.fitted_for)
     except InputError as error:
         raise InputError(f"{error} The other settings are tuned ones; --untuned leaves them out.") from error
     return replace(job, description=description, tuning=tuning)
 
 
-def described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store) -> Description:
+def described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store, task: str = "") -> Description:
     """Importing a model takes seconds, so a run whose results are all stored asks the store instead."""
-    name = digest(entry.name, entry.attribute, fingerprint(entry), preset, repr(sorted(changes.items())))
+    asked = repr([preset, task, sorted(changes.items()), tuned_defaults(entry)])
+    name = digest(entry.name, entry.attribute, fingerprint(entry), asked)
     if (known := store.recall(name)) is not None:
         return Description(**known)
     try:
-        description = call_isolated(describe, entry, preset, dict(changes))
+        description = call_isolated(describe, entry, preset, dict(changes), task)
     except JobError as error:
         raise InputError(f"{entry.file} could not be imported: {error}") from error
     store.remember(name, asdict(description))

@@ -93,7 +93,7 @@ class Result:
 
     @property
     def title(self) -> str:
-        return f"{self.model} ({self.label})" if self.label else self.model
+        return _title(self.model, self.label)
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,18 @@ class Tuning:
     recorded: str
 
     @property
+    def title(self) -> str:
+        return _title(self.model, self.label)
+
+    @property
     def effort(self) -> dict[str, Any]:
         seconds = sum(trial["seconds"] for trial in self.history)
         completed = sum(trial["state"] == "complete" for trial in self.history)
         return {"study": self.study, "trials": len(self.history), "completed": completed, "seconds": seconds}
+
+
+def _title(model: str, label: str) -> str:
+    return f"{model} ({label})" if label else model
 
 
 def protocol_of(record: Board | Tuning) -> Protocol:

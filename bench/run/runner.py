@@ -7,7 +7,10 @@ from functools import partial
 import numpy as np
 
 from bench.data.datasets import Dataset, load_dataset
+from bench.errors import InputError
 from bench.protocol.cases import Problem, make_problem
+from bench.protocol.pipelines import TEST
+from bench.registry.defaults import defaults_file
 from bench.run.boards import make_boards
 from bench.run.executors import Delivery, Executor, Order
 from bench.run.exhibits import portrait_of
@@ -51,6 +54,7 @@ class Run:
             if job.fitted_for not in self._problems:
                 problem = self._problems[job.fitted_for] = make_problem(self.dataset, job.protocol, job.fitted_for)
                 self.boards |= make_boards(self.dataset, problem)
+            _check_chosen_earlier(job, self._problems[job.fitted_for])
         if self.pending:
             self.store.check_writable()
 
@@ -107,3 +111,12 @@ class Run:
             self.boards[board.task] = board
             self.results.append(replace(result, reused=True))
         return True
+
+
+def _check_chosen_earlier(job: Job, problem: Problem) -> None:
+    split, entry = problem.split, job.contestant.entry
+    if job.adopted and job.adopted.validation_end > split.log.time[split.starts[TEST]]:
+        raise InputError(
+            f"The defaults of {entry.name} for {job.fitted_for} were chosen under the {job.adopted.protocol} protocol, "
+            f"on check-ins that are test data here. Remove them from {defaults_file(entry)}, and tune under this one."
+        )

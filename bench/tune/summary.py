@@ -28,6 +28,7 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
     if not completed:
         return None
     best = max(completed, key=lambda trial: trial.values[0])  # The earliest of equals, so the default keeps a tie.
+    default = next((trial for trial in completed if trial.user_attrs.get("default")), None)
     return Tuning(
         study=study.study_name,
         model=job.contestant.entry.name,
@@ -45,8 +46,8 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
         best_trial=best.number,
         best_value=best.values[0],
         best_settings=best.user_attrs["settings"],
-        default_settings=job.description.settings,
-        default_value=next((trial.value for trial in completed if trial.user_attrs.get("default")), None),
+        default_settings=job.description.settings | (default.user_attrs["settings"] if default else {}),
+        default_value=default.value if default else None,
         on_edge=edges(best.params, best.distributions),
         importance=_importance(trials) if with_importance else {},
         recorded=now(),

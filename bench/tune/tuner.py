@@ -1,15 +1,20 @@
 """Carries out a request to tune: one study for each model and task, one after another."""
 
+import sysconfig
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import optuna
 
 from bench.data.datasets import load_dataset
 from bench.data.hashing import digest
+from bench.errors import InputError
 from bench.protocol.cases import make_problem
+from bench.protocol.pipelines import TEST
+from bench.registry.defaults import TunedDefaults, defaults_file, store_defaults
 from bench.run.executors import Executor
 from bench.run.plan import Job, enter_models, on_main_tasks, plan_jobs
 from bench.run.records import Tuning
@@ -29,6 +34,16 @@ class Standing:
     status: Literal["ok", "failed", "skipped"] = "ok"
     reason: str = ""
     tuning: Tuning | None = None
+
+
+def check_adoptable(request: Request) -> None:
+    if request.changes or request.row_label or request.protocol.target_time:
+        raise InputError(
+            "--adopt changes a model's defaults, so it takes no --set, --preset, --label or --target-time."
+        )
+    for entry in request.entries():
+        if entry.file.is_relative_to(sysconfig.get_path("purelib")):
+            raise InputError(f"--adopt writes beside a model's file, and {entry.name} is in an installed package.")
 
 
 class Tuner:
@@ -65,6 +80,17 @@ class Tuner:
                     search = Search(study, space, job, self._problems[job.fitted_for], self.budget)
                     yield from self._follow(search, standing, progress)
 
+    def adopt(self) -> list[Path]:
+        """Make each study's best settings its model's defaults for that task. It returns the files that changed."""
+        files = []
+        for job, tuning in ((each.job, each.tuning) for each in self.standings if each.tuning):
+            split, entry = self._problems[job.fitted_for].split, job.contestant.entry
+            end = int(split.log.time[split.starts[TEST] - 1])
+            defaults = TunedDefaults(tuning.best_settings, tuning.data_digest, tuning.protocol, end, tuning.effort)
+            store_defaults(entry, job.fitted_for, defaults)
+            files.append(defaults_file(entry))
+        return list(dict.fromkeys(files))
+
     def _follow(
         self, search: Search, standing: Standing, progress: Callable[[int, float, str], None]
     ) -> Iterator[tuple[Standing, dict[str, Any] | None]]:
@@ -89,5 +115,6 @@ class Tuner:
 def _study_name(job: Job) -> str:
     """Values from other data, code or fixed settings must not mix, so each of those starts a new study."""
     model, data, protocol = job.contestant, job.dataset, job.protocol
-    key = digest(data.log.digest, vars(protocol), model.code, job.description.settings, sorted(model.asked))
+    pinned = {name: job.description.settings[name] for name in sorted(model.asked)}
+    key = digest(data.log.digest, vars(protocol), model.code, job.preset, pinned)
     return f"{model.entry.name}-{data.name[:60]}-{protocol.name}-{job.fitted_for}-{key[:10]}"

@@ -141,6 +141,14 @@ def test_a_table_edited_by_hand_fails_until_it_is_written_again(check):
     assert not failures(check(tables_only=True, update=True))
 
 
+def test_a_study_gets_a_table_and_is_held_to_it(check):
+    points = api.sweep("markov", {"smoothing": [1, 30]}, dataset="visits.csv", out="kept")
+    assert failures(check(tables_only=True)) == {("table", "differs")}
+    assert not failures(check(tables_only=True, update=True))
+    edit("kept/studies/markov.md", f"{points['mrr'][0]:.4f}", "0.9999")
+    assert failures(check(tables_only=True)) == {("table", "differs")}
+
+
 def test_a_lost_result_fails(check):
     next(Path("kept").glob("*/mine.*.npz")).unlink()
     assert failures(check(tables_only=True)) == {("table", "differs")}

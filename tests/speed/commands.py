@@ -32,6 +32,7 @@ _COMMANDS = {
     ),
 }
 _WITHOUT_DATA = ("list", "audit markov")
+_TUNING = ("tune lightgcn --trials 100", "tune lightgcn --trials 100 --jobs 2", "tune s2dcrec --trials 100")
 
 
 def tables(wanted):
@@ -58,14 +59,14 @@ def tables(wanted):
 
 def tuning(wanted):
     rows = []
-    for name in filter(wanted, ["lightgcn", "s2dcrec"]):
+    for words in (words for words in _TUNING if wanted(words.split()[1])):
         with tempfile.TemporaryDirectory() as out:
-            taken, printed = _timed(f"tune {name} --trials 100 --out {out} --json")
+            taken, printed = _timed(f"{words} --out {out} --json")
         (study,) = json.loads(printed)
         found = {key: study[key] for key in ("completed", "default_value", "best_value")}
         rows.append(
             {
-                "Command": f"`tune {name} --trials 100`",
+                "Command": f"`{words}`",
                 "Time": seconds(taken),
                 "Trials not pruned": found["completed"],
                 "Validation Recall@20": "{default_value:.4f} → {best_value:.4f}".format(**found),

@@ -6,7 +6,7 @@ from contextlib import closing
 from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
 from bench.registry import find_model
-from bench.registry.description import describe
+from bench.registry.description import build_model, describe
 from bench.run.executors import Order, Resources
 from bench.run.processes import JobError, call_isolated
 from bench.run.seats import Work
@@ -19,7 +19,7 @@ _problems = {}
 def measure(probe, name, dataset, task=None, protocol="strict", preset="default", **changes):
     """What the function `probe` of probes.py returns. A first, small fit compiles the model's kernels."""
     entry = find_model(name)
-    description = call_isolated(describe, entry, preset, changes)
+    description = call_isolated(_describe, entry, preset, changes)
     task = task or description.tasks[0]
     work = Work(f"{__package__}.probes:{probe}", entry, (description.settings,))
     if probe != "steps" and not (entry.member or entry.search_path):
@@ -35,6 +35,12 @@ def seconds(value):
 
 def gigabytes(megabytes):
     return f"{megabytes / 1024:.1f} GB"
+
+
+def _describe(entry, preset, changes):
+    """With the settings in the model's class, so that tuned defaults do not move a benchmark."""
+    fixed = build_model(entry, {}).settings.model_dump(mode="json") if preset == "default" else {}
+    return describe(entry, preset, fixed | changes)
 
 
 def _problem(dataset, protocol, task):

@@ -102,6 +102,6 @@ def _history(axes: Axes, tuning: Tuning) -> None:
     axes.step(ends, np.maximum.accumulate([*values, values[-1]]), where="post", color=RED, linewidth=1.2)
     if tuning.default_value is not None:
         axes.axhline(tuning.default_value, color=INK, linewidth=0.7, linestyle="--")
-    axes.set_title(short(tuning.model + f" ({tuning.label})" * bool(tuning.label)))
+    axes.set_title(short(tuning.title))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(4))
