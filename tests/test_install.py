@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from bench.registry import registered_models
+from bench.registry import find_model, registered_models
+from bench.registry.defaults import tuned_defaults
 from support import ROOT
 
 FOLDERS = ("bench", "models", "baselines", "leaderboards")
@@ -60,6 +61,7 @@ def test_demo_runs(install, kind, program):
     results = json.loads(call(sys.executable, *program, *words, env=(environment := install(kind))))
     assert "The check passes" in call(sys.executable, *program, "check", "frequency", env=environment)
     assert [(result["model"], result["status"]) for result in results] == [(model, "ok") for model in models]
+    assert results[1]["settings"].items() >= tuned_defaults(find_model("lightgcn"))["topk"].settings.items()
 
 
 @pytest.mark.full

@@ -8,6 +8,9 @@ import pytest
 
 from bench import api
 from bench.errors import InputError
+from bench.registry import registered_models
+from bench.registry.defaults import tuned_defaults
+from bench.run.shipped import shipped_store
 from support import bench, bench_json, write_tunable
 
 
@@ -87,3 +90,13 @@ def test_options_that_would_be_ignored_are_refused(model):
         api.tune(model, seeds=3)
     with pytest.raises(TypeError, match="force"):
         api.ablate(model, force=True)
+
+
+def test_the_shipped_defaults_are_the_best_trials_of_the_shipped_studies():
+    studies = {(each.model, each.task): (each.best_settings, each.effort) for each in shipped_store().tunings()}
+    defaults = {
+        (name, task): (each.settings, each.effort)
+        for name, entry in registered_models().items()
+        for task, each in tuned_defaults(entry).items()
+    }
+    assert defaults == studies != {}
