@@ -1,0 +1,65 @@
+"""Tables of where the models stand."""
+
+from bench.evaluate.metrics import PRIMARY
+from bench.report.standings import Standings
+from bench.report.verdicts import TIED, judge
+
+from .shipped import Table, board, boards, gaps
+
+_QUESTIONS = {"next": "Next check-in, MRR", "topk": "New places, Recall@20", "ctr": "Visit or not, AUC"}
+_IN_HEADLINE = ("haunt", "frequency", "hgl", "s2dcrec")
+_S2DCREC_METRICS = {"auc": ("ctr", "AUC"), "f1": ("ctr", "F1"), "hr@10": ("topk", "HR@10")}
+
+
+def headline() -> Table:
+    """The two best of each task, both papers' models, and the plainest baseline."""
+    figures = {task: judge(board(task), PRIMARY[task]).figures for task in _QUESTIONS}
+    chosen = {row.first.title for task in _QUESTIONS for row in board(task).rows[:2]} | set(_IN_HEADLINE)
+
+    def cell(task: str, model: str) -> str:
+        if not (figure := figures[task].get(model)):
+            return ""
+        return f"**{figure.value:.3f}**" if figure.place == 1 else f"{figure.value:.3f}{TIED * bool(figure.mark)}"
+
+    return [
+        {"Model": f"`{model}`"} | {title: cell(task, model) for task, title in _QUESTIONS.items()}
+        for model in dict.fromkeys(model for each in figures.values() for model in each)
+        if model in chosen
+    ]
+
+
+def haunt() -> Table:
+    return [_against_the_best_other(each) for each in boards() if each.find("haunt")]
+
+
+def _against_the_best_other(standings: Standings) -> dict[str, str]:
+    board, own, metric = standings.board, standings.find("haunt"), PRIMARY[standings.board.task]
+    others = [row for row in standings.rows if row is not own]
+    gap = gaps(standings, own, others, metric)[0]
+    return {
+        "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', told the time' * board.target_time}",
+        "Haunt": f"{own.mean(metric):.4f}",
+        "Best other": f"`{others[0].first.title}` {others[0].mean(metric):.4f}",
+        **gap.cells,
+        "Outcome": gap.worded("wins", "loses", "ties"),
+    }
+
+
+def s2dcrec_paper() -> Table:
+    """Each cell is the paper's figure, ours under its protocol, and ours under `strict`."""
+
+    def cell(title: str, task: str, metric: str) -> str:
+        published, strict = (board(task, protocol).find(title) for protocol in ("published", "strict"))
+        values = [published.first.published.get(metric), published.mean(metric)]
+        values.append(strict.mean(metric) if strict and strict.first.title == title else None)
+        return " / ".join("–" if value is None else f"{value:.3f}" for value in values)
+
+    return [
+        {"Model": f"`{row.first.title}`"}
+        | {name: cell(row.first.title, task, metric) for metric, (task, name) in _S2DCREC_METRICS.items()}
+        | {"Departures": row.first.note}
+        for row in board("ctr", "published").rows
+    ]
+
+
+TABLES = {"headline": headline, "haunt": haunt, "s2dcrec paper": s2dcrec_paper}
