@@ -18,7 +18,7 @@ from bench.report.studies import study_sheets, study_standings
 from bench.report.trials import latest_studies, summary_sheets, trials_sheet
 from bench.run.records import Board, Result
 from bench.run.store import Store, safe_name
-from bench.study.studies import stored_studies
+from bench.study.studies import Study, stored_studies
 
 _MARKER = "<!-- Written by `python -m bench check --update`. -->"
 _EXACT = 1e-9
@@ -26,7 +26,7 @@ _LINES_SHOWN = 4
 
 
 def write_tables(store: Store, tables: list[Standings]) -> None:
-    texts = _texts(store, tables)
+    texts = _texts(store, tables, _studies(store))
     for path in _written(store) - texts.keys():
         path.unlink()
     for path, text in texts.items():
@@ -34,9 +34,9 @@ def write_tables(store: Store, tables: list[Standings]) -> None:
 
 
 def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
-    of_studies = [each for study, shelf in stored_studies(store) for each in study_standings(study, shelf)]
-    yield from map(_check_metrics, tables + of_studies)
-    texts = _texts(store, tables)
+    studies = _studies(store)
+    yield from map(_check_metrics, tables + [each for _, found in studies for each in found])
+    texts = _texts(store, tables, studies)
     for path in sorted(texts.keys() | _written(store)):
         found = path.read_text("utf-8", "replace") if path.is_file() else ""
         lines = list(difflib.unified_diff(found.splitlines(), texts.get(path, "").splitlines(), n=0, lineterm=""))[2:]
@@ -67,15 +67,19 @@ def _recompute(board: Board, result: Result) -> dict[str, float]:
     return ranking_metrics(board.task, result.answers, board.query)
 
 
-def _texts(store: Store, tables: list[Standings]) -> dict[Path, str]:
+def _studies(store: Store) -> list[tuple[Study, list[Standings]]]:
+    return [(study, found) for study, shelf in stored_studies(store) if (found := study_standings(study, shelf))]
+
+
+def _texts(store: Store, tables: list[Standings], studies: list[tuple[Study, list[Standings]]]) -> dict[Path, str]:
     """A file for each dataset, for each model's studies, and for each model's trials."""
     sheets: dict[Path, list[Sheet]] = defaultdict(list)
     for standings in tables:
         path = store.root / f"{safe_name(standings.board.dataset)}.md"
         sheets[path] += leaderboard_sheets([_timeless(standings)], View())
-    for study, shelf in stored_studies(store):
-        if found := study_sheets(study, [*map(_timeless, study_standings(study, shelf))]):
-            sheets[shelf.root.with_name(f"{safe_name(study.model)}.md")] += found
+    for study, found in studies:
+        path = store.root / "studies" / f"{safe_name(study.model)}.md"
+        sheets[path] += study_sheets(study, [*map(_timeless, found)])
     if tunings := latest_studies(store.tunings()):
         sheets[store.tuning_folder / "README.md"] = summary_sheets(tunings)
     for tuning in tunings:

@@ -140,14 +140,14 @@ def plan_jobs(
     jobs = []
     for model in contestants:
         for task in dict.fromkeys(FITTED_FOR[task] for task in model.tasks):
-            job = _untuned(request, model, dataset, task, device, store)
+            job = _at_defaults(request, model, dataset, task, device, store)
             job = _tuned(job, request.changes, store) if request.tuned else job
             variants = [_variant(job, label, changes, store) for label, changes in request.variants.items()]
             jobs += [replace(each, seed=seed) for each in variants or [job] for seed in range(request.seeds)]
     return sorted(jobs, key=lambda job: (job.seed, job.cost))
 
 
-def _untuned(request: Request, model: Contestant, dataset: Dataset, task: str, device: str, store: Store) -> Job:
+def _at_defaults(request: Request, model: Contestant, dataset: Dataset, task: str, device: str, store: Store) -> Job:
     defaults, description = tuned_defaults(model.entry) if request.preset == "default" else {}, model.description
     if defaults and task != FITTED_FOR[description.tasks[0]]:
         description = described(model.entry, request.preset, request.changes, store, task)

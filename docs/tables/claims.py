@@ -1,5 +1,7 @@
 """The papers' claims, each judged by a paired test of stored test results."""
 
+from itertools import product
+
 from .shipped import Table, board, gaps
 
 _S2DCREC_BASELINES = ("bprmf", "ncf", "tallrec", "stgcn", "geosan", "stprec", "lightgcn", "kgrec", "transgnn")
@@ -9,7 +11,7 @@ _S2DCREC_METRICS = (("ctr", "auc"), ("ctr", "f1"), ("topk", "recall@20"), ("topk
 def best_overall(model: str, baselines: tuple[str, ...], metrics: tuple[tuple[str, str], ...]) -> Table:
     """It holds if the model beats every baseline of its paper, and fails if any beats it."""
     table = []
-    for protocol, (task, metric) in ((protocol, each) for protocol in ("published", "strict") for each in metrics):
+    for protocol, (task, metric) in product(("published", "strict"), metrics):
         standings = board(task, protocol)
         others = sorted(
             (row for row in standings.rows if row.first.title in baselines), key=lambda row: -row.mean(metric)
