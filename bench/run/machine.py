@@ -66,7 +66,9 @@ def prepare_process(threads: int | None) -> None:
     import torch
     from threadpoolctl import threadpool_limits
 
-    torch.set_flush_denormal(True)  # Weights that decay towards zero would otherwise slow every product.
+    from bench.run.denormals import flush_denormal_results
+
+    flush_denormal_results()
     _keep_freed_memory()
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)  # For libraries that a model has yet to load.

@@ -1,3 +1,4 @@
+import platform
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,18 @@ def test_peak_memory_is_each_jobs_own(town_csv, tmp_path):
     peak = api.run([hungry, write_model(tmp_path, "modest")], dataset=town_csv).set_index("model")["peak_memory_mb"]
     assert peak.index.tolist() == ["hungry", "modest"]
     assert 300 < peak["hungry"] - peak["modest"] < 450
+
+
+def test_a_job_can_build_a_tree_of_points_with_many_zeros(town_csv, tmp_path):
+    points = "np.column_stack([np.arange(35) >= 30, np.arange(35) / 1000])"
+    fit = f"from scipy.spatial import KDTree; assert KDTree({points}).query([0.9, 0.0312])[1] == 31"
+    assert api.run(write_model(tmp_path, "tree", fit=fit), dataset=town_csv)["reason"].item() == ""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 is slow on them")
+def test_a_job_makes_no_denormal_numbers(town_csv, tmp_path):
+    fit = "import torch; assert not (torch.full((1 << 20,), 1e-30) * 1e-10).any()"
+    assert api.run(write_model(tmp_path, "tiny", fit=fit), dataset=town_csv)["reason"].item() == ""
 
 
 def test_a_crash_costs_only_its_job_and_is_tried_again(town_csv, tmp_path):
