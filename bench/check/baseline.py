@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from bench.check.outcome import Outcome
@@ -56,7 +57,7 @@ class Baseline:
                 "file and options for reading, or store new results with --update."
             )
         rows, outcomes = choose_rows(tables, scope.models)
-        moved = {each.board.id: found for each in tables if (found := self._moved_split(dataset, each.board))}
+        moved = dict(self._moved_splits(dataset, [each.board for each in tables]))
         # Rows on a changed split answer other questions, so they are not trained.
         rows = [each for each in rows if each.standings.board.id not in moved]
         for request, members in plan_reruns(rows, scope.source, seeds):
@@ -113,9 +114,16 @@ class Baseline:
             )
         return named
 
-    def _moved_split(self, dataset: Dataset, board: Board) -> Outcome | None:
-        problem = make_problem(dataset, protocol_of(board), FITTED_FOR[board.task])
-        now, parts = make_boards(dataset, problem)[board.task], portrait_of(problem)["parts"]
+    def _moved_splits(self, dataset: Dataset, boards: list[Board]) -> Iterator[tuple[str, Outcome]]:
+        """With the id of each board. Those that share a fit share a split."""
+        for (protocol, task), sharing in groupby(boards, lambda each: (protocol_of(each), FITTED_FOR[each.task])):
+            problem = make_problem(dataset, protocol, task)
+            now, parts = make_boards(dataset, problem), portrait_of(problem)["parts"]
+            for board in sharing:
+                if moved := self._moved_split(board, now[board.task], parts):
+                    yield board.id, moved
+
+    def _moved_split(self, board: Board, now: Board, parts: list[list[int]]) -> Outcome | None:
         stored_parts = (self._store.portrait(board) or {}).get("parts", parts)
         if now.id == board.id and parts == stored_parts:
             return None

@@ -1,5 +1,6 @@
 """The words around a leaderboard: its heading, the notes on its rows, its legend and its footer."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -84,14 +85,13 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
     if board.task == "ctr":
         lines.append("Guessing scores an AUC of 0.5, and always saying yes an F1 of 0.667.")
     if rows:
-        presets, hardware = (sorted({getattr(row.first, name) for row in rows}) for name in ("preset", "hardware"))
+        presets = sorted({row.first.preset for row in rows})
         if "default" in presets:
             lines.append(
                 "Default sizes and training settings are ours, chosen for a CPU; --preset paper has the papers'."
             )
         lines.append(
-            f"{prefix}Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}. "
-            f"Run on {'; '.join(hardware)}."
+            f"{prefix}Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}. Run on {hardware_of(rows)}."
         )
     if any(row.shipped for row in rows):
         own = ", ".join(row.first.title for row in rows if not row.shipped)
@@ -107,6 +107,15 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
 def seeds_of(rows: Sequence[Row]) -> str:
     seeds = sorted({len(row.results) for row in rows})
     return "1 seed" if seeds == [1] else f"mean ± standard deviation of {' or '.join(map(str, seeds))} seeds"
+
+
+def hardware_of(rows: Sequence[Row]) -> str:
+    """It names the rows that did not run where most did, since their times are not comparable."""
+    titles = defaultdict(list)
+    for row in rows:
+        titles[row.first.hardware].append(row.first.title)
+    usual, *others = sorted(titles, key=lambda hardware: (-len(titles[hardware]), hardware))
+    return "; ".join([usual, *(f"{', '.join(titles[each])} on {each}" for each in others)])
 
 
 def tuning_of(rows: Sequence[Row]) -> str:

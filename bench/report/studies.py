@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import Tally, differences, holm
+from bench.evaluate.significance import Tally
 from bench.report import captions
 from bench.report.leaderboards import SHOWN_METRICS, View, leaderboard_sheets
 from bench.report.sheet import Column, Figure, Line, Sheet
 from bench.report.standings import Standings, make_standings
+from bench.report.verdicts import family_of_differences
 from bench.run.store import Store
 from bench.study.studies import FULL, Study
 
@@ -39,9 +40,9 @@ def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
     if study.kind == "ablation" and FULL in rows:
         tallies = {label: Tally.mean_of(standings.tallies(row, metric)) for label, row in rows.items()}
         others = [record for record in records if record["variant"] != FULL]
-        gaps = differences([(tallies[record["variant"]], tallies[FULL]) for record in others])
-        for record, gap, p in zip(others, gaps, holm([gap.p for gap in gaps]), strict=True):
-            record |= {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p_holm": p}
+        gaps = family_of_differences([(tallies[record["variant"]], tallies[FULL]) for record in others])
+        for record, gap in zip(others, gaps, strict=True):
+            record |= {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p_holm": gap.p}
     return records
 
 

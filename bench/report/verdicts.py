@@ -1,10 +1,11 @@
 """One column of a leaderboard: each row's figure, and whether its gap to the reference is more than noise."""
 
 import statistics
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from bench.evaluate.beyond import LOWER_IS_BETTER
-from bench.evaluate.significance import LEVEL, Tally, detectable_gap, differences, holm, intervals
+from bench.evaluate.significance import LEVEL, Difference, Tally, detectable_gap, differences, holm, intervals
 from bench.report.sheet import Figure
 from bench.report.standings import Row, Standings
 
@@ -17,6 +18,12 @@ class Verdict:
     """By the title of their row."""
     reference: str = ""
     detectable_gap: float | None = None
+
+
+def family_of_differences(pairs: Sequence[tuple[Tally, Tally]]) -> list[Difference]:
+    """Each first less its second, with Holm's correction among them."""
+    found = differences(pairs)
+    return [replace(each, p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
 
 
 def judge(standings: Standings, metric: str, part: str = "", against: Row | None = None) -> Verdict:
@@ -34,8 +41,8 @@ def judge(standings: Standings, metric: str, part: str = "", against: Row | None
     tallies = {title: Tally.mean_of(each) for title, each in seeds.items()}
     bounds = dict(zip(tallies, intervals(list(tallies.values())), strict=True)) if tallies else {}
     others = [title for title in tallies if title != reference and reference in tallies]
-    gaps = differences([(tallies[title], tallies[reference]) for title in others])
-    adjusted = dict(zip(others, holm([each.p for each in gaps]), strict=True))
+    gaps = family_of_differences([(tallies[title], tallies[reference]) for title in others])
+    adjusted = {title: gap.p for title, gap in zip(others, gaps, strict=True)}
 
     def figure(title: str) -> Figure:
         p, mark = adjusted.get(title), ""

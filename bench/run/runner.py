@@ -88,10 +88,11 @@ class Run:
             stamps = {"board": board.id, "recorded": now(), "beside_others": delivery.beside_others}
             exhibits = fields.pop("exhibits", None)
             results.append(job.result(task, status="ok", **stamps, **sizes, **fields))
-            if exhibits:
-                self.store.save_exhibits(board, results[-1], exhibits)
-            if not self.store.portrait(board):
-                self.store.save_portrait(board, portrait_of(self._problems[job.fitted_for]))
+            if self.store is self._main_store:  # Only leaderboards show these.
+                if exhibits:
+                    self.store.save_exhibits(board, results[-1], exhibits)
+                if not self.store.portrait(board):
+                    self.store.save_portrait(board, portrait_of(self._problems[job.fitted_for]))
             self.store.save(board, results[-1])
         return results
 

@@ -48,3 +48,14 @@ def test_the_table_keeps_text_as_text_and_numbers_whole(town_csv, capsys, monkey
     ceiling = f"{board.reachable.mean():.4f}"
     for part in ("frequency ([red]:smile:[/x])", f"{mrr:.4f}", "0.1234", ceiling, "older code", "--protocol published"):
         assert part in printed
+
+
+def test_the_footer_names_the_rows_that_ran_on_other_hardware(town_csv):
+    api.run(["frequency", "markov", "popularity"], dataset=town_csv, tasks="next")
+    (board,) = Store("results").boards()
+    results = [
+        replace(each, hardware="a GPU" if each.model == "markov" else "two cores")
+        for each in Store("results").results(board)
+    ]
+    (sheet,) = leaderboard_sheets([make_standings(board, results)], View())
+    assert "Run on two cores; markov on a GPU." in " ".join(sheet.footer)

@@ -4,7 +4,7 @@ import argparse
 
 from tabulate import tabulate
 
-from . import commands, growth, papers, peers, races
+from . import commands, gpu, growth, papers, peers, races
 
 SECTIONS = {
     "peers": peers.tables,
@@ -14,6 +14,7 @@ SECTIONS = {
     "sizes": growth.paper_sizes,
     "commands": commands.tables,
     "tuning": commands.tuning,
+    "gpu": gpu.tables,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

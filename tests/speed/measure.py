@@ -16,15 +16,15 @@ from .inputs import town
 _problems = {}
 
 
-def measure(probe, name, dataset, task=None, protocol="strict", preset="default", **changes):
+def measure(probe, name, dataset, task=None, protocol="strict", preset="default", device="cpu", **changes):
     """What the function `probe` of probes.py returns. A first, small fit compiles the model's kernels."""
     entry = find_model(name)
     description = call_isolated(_describe, entry, preset, changes)
     task = task or description.tasks[0]
     work = Work(f"{__package__}.probes:{probe}", entry, (description.settings,))
     if probe != "steps" and not (entry.member or entry.search_path):
-        _do(Work(f"{__package__}.probes:steps", entry, work.arguments), _problem(town(), "strict", task))
-    found = _do(work, _problem(dataset, protocol, task))
+        _do(Work(f"{__package__}.probes:steps", entry, work.arguments), _problem(town(), "strict", task), device)
+    found = _do(work, _problem(dataset, protocol, task), device)
     print(f"{name} on {dataset.name}: {found}", file=sys.stderr)
     return found
 
@@ -49,8 +49,8 @@ def _problem(dataset, protocol, task):
     return _problems[key]
 
 
-def _do(work, problem):
-    with closing(Resources().open()) as executor:
+def _do(work, problem, device):
+    with closing(Resources(device).open()) as executor:
         (delivery,) = executor.carry_out(iter([Order(None, work, problem)]))
     if isinstance(delivery.value, JobError):
         raise SystemExit(f"{work.entry.name} failed: {delivery.value}\n{delivery.value.trace}")

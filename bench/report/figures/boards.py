@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bench.evaluate.metrics import MISS, PRIMARY
-from bench.evaluate.significance import LEVEL, Tally, differences, holm
+from bench.evaluate.significance import LEVEL, Tally
 from bench.report.figures.canvas import (
     BLUE,
     COLOURS,
@@ -25,6 +25,7 @@ from bench.report.figures.canvas import (
     short,
 )
 from bench.report.standings import Standings
+from bench.report.verdicts import family_of_differences
 from bench.run.records import Board
 
 _MAX_PAIRED = 30  # With more, even the least p-value would not survive the correction.
@@ -61,9 +62,9 @@ def pairwise_outcomes(standings: Standings) -> np.ndarray:
     rows, metric = standings.rows[:_MAX_PAIRED], PRIMARY[standings.board.task]
     tallies = [Tally.mean_of(standings.tallies(row, metric)) for row in rows]
     pairs, outcomes = list(itertools.combinations(range(len(rows)), 2)), np.zeros((len(rows), len(rows)))
-    gaps = differences([(tallies[one], tallies[other]) for one, other in pairs])
-    for pair, gap, p in zip(pairs, gaps, holm([gap.p for gap in gaps]), strict=True):
-        outcomes[pair] = np.sign(gap.value) * (p < LEVEL)
+    gaps = family_of_differences([(tallies[one], tallies[other]) for one, other in pairs])
+    for pair, gap in zip(pairs, gaps, strict=True):
+        outcomes[pair] = np.sign(gap.value) * (gap.p < LEVEL)
     return outcomes - outcomes.T
 
 
