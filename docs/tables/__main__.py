@@ -1,14 +1,16 @@
-"""`python -m docs.tables` writes the tables of the README and the manual again, from the shipped results.
+"""`python -m docs.tables` writes the tables and pictures of the README and the manual again, from the shipped results.
 
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`.
 """
 
 import re
+import tempfile
 from pathlib import Path
 
 from tabulate import tabulate
 
 from . import claims, standings
+from .figures import figures
 
 ROOT = Path(__file__).parents[2]
 _TABLES = standings.TABLES | claims.TABLES
@@ -29,3 +31,6 @@ if __name__ == "__main__":
     for page, content in outdated_pages().items():
         page.write_text(content, "utf-8")
         print(f"Wrote {page.relative_to(ROOT)}. Read the words around its tables: they may no longer hold.")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, plot in figures().items():
+            (ROOT / "docs" / name).write_bytes(plot.save(Path(folder)))

@@ -2,29 +2,95 @@
 
 from itertools import product
 
-from .shipped import Table, board, gaps
+from bench.evaluate.metrics import PRIMARY
+from bench.evaluate.significance import Difference, Tally
+from bench.report.studies import study_records
+from bench.study.studies import FULL, point_label
+
+from .shipped import PROTOCOLS, Table, board, gap_cells, gaps, studies, worded
 
 _S2DCREC_BASELINES = ("bprmf", "ncf", "tallrec", "stgcn", "geosan", "stprec", "lightgcn", "kgrec", "transgnn")
 _S2DCREC_METRICS = (("ctr", "auc"), ("ctr", "f1"), ("topk", "recall@20"), ("topk", "hr@10"))
+_S2DCREC_OPTIMA = (
+    {"alpha": 0.2},
+    {"beta": 0.1},
+    {"semantic_layers": 2},
+    {"layers": 2},
+    {"gamma_bpr": 0.4, "gamma_micro": 0.3},
+)
+_HGL_BASELINES = ("fpmc", "prme", "lstm", "plspl", "stan", "getnext", "sthgcn")
+_HGL_METRICS = (("next", "mrr"), ("next", "acc@5"), ("next", "acc@10"))
 
 
 def best_overall(model: str, baselines: tuple[str, ...], metrics: tuple[tuple[str, str], ...]) -> Table:
     """It holds if the model beats every baseline of its paper, and fails if any beats it."""
     table = []
-    for protocol, (task, metric) in product(("published", "strict"), metrics):
+    for protocol, (task, metric) in product(PROTOCOLS, metrics):
         standings = board(task, protocol)
         others = sorted(
             (row for row in standings.rows if row.first.title in baselines), key=lambda row: -row.mean(metric)
         )
         found = gaps(standings, standings.find(model), others, metric)
-        words = {gap.worded() for gap in found}
-        verdict = next(word for word in ("not held", "undecided", "held") if word in words)
+        verdict = next(word for word in ("not held", "undecided", "held") if word in map(worded, found))
         table.append(
             {"Protocol": protocol, "Metric": metric, "Best baseline": f"`{others[0].first.title}`"}
-            | found[0].cells
+            | gap_cells(found[0])
             | {"Verdict": verdict}
         )
     return table
 
 
-TABLES = {"s2dcrec is best": lambda: best_overall("s2dcrec", _S2DCREC_BASELINES, _S2DCREC_METRICS)}
+def ablations(model: str) -> Table:
+    """The claim is that the full model beats each variant."""
+    table = []
+    for study, standings in studies("ablation", model):
+        metric, rows = PRIMARY[standings.board.task], {row.first.label: row for row in standings.rows}
+        variants = [rows[label] for label in study.variants if label != FULL]
+        for row, gap in zip(variants, gaps(standings, rows[FULL], variants, metric), strict=True):
+            figures = {"Full": f"{rows[FULL].mean(metric):.4f}", "Variant's": f"{row.mean(metric):.4f}"}
+            question = {"Protocol": standings.board.protocol, "Metric": metric, "Variant": row.first.label}
+            table.append(question | figures | _judged(gap))
+    return table
+
+
+def optima(model: str, claimed: tuple[dict[str, float], ...]) -> Table:
+    """The claimed point against its strongest rival, which is chosen on validation data."""
+    table = []
+    for point in claimed:
+        ((study, standings),) = (pair for pair in studies("sweep", model) if list(pair[0].axes) == list(point))
+        metric, own = PRIMARY[standings.board.task], point_label(point)
+        values = {each["variant"]: each["metrics"][metric] for each in study_records(study, standings)}
+        order, rows = sorted(values, key=values.get, reverse=True), {row.first.label: row for row in standings.rows}
+        rival = next(label for label in order if label != own)
+        (gap,) = gaps(standings, rows[own], [rows[rival]], metric)
+        place = f"{order.index(own) + 1} of {len(order)}"
+        table.append({"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"} | _judged(gap))
+    return table
+
+
+def cold_start(model: str, rival: str) -> Table:
+    table = []
+    for protocol, part, (task, metric) in product(PROTOCOLS, ("least active", "most active"), _HGL_METRICS):
+        standings = board(task, protocol)
+        rows = {name: standings.find(name) for name in (model, rival)}
+        figures = {
+            f"`{name}`": f"{Tally.mean_of(standings.tallies(row, metric, part)).value:.4f}"
+            for name, row in rows.items()
+        }
+        (gap,) = gaps(standings, rows[model], [rows[rival]], metric, part)
+        table.append({"Protocol": protocol, "Users": part, "Metric": metric} | figures | _judged(gap))
+    return table
+
+
+def _judged(gap: Difference) -> dict[str, str]:
+    return gap_cells(gap) | {"Verdict": worded(gap)}
+
+
+TABLES = {
+    "s2dcrec is best": lambda: best_overall("s2dcrec", _S2DCREC_BASELINES, _S2DCREC_METRICS),
+    "s2dcrec ablations": lambda: ablations("s2dcrec"),
+    "s2dcrec optima": lambda: optima("s2dcrec", _S2DCREC_OPTIMA),
+    "hgl is best": lambda: best_overall("hgl", _HGL_BASELINES, _HGL_METRICS),
+    "hgl ablations": lambda: ablations("hgl"),
+    "hgl cold start": lambda: cold_start("hgl", "sthgcn"),
+}

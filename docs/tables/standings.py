@@ -4,11 +4,12 @@ from bench.evaluate.metrics import PRIMARY
 from bench.report.standings import Standings
 from bench.report.verdicts import TIED, judge
 
-from .shipped import Table, board, boards, gaps
+from .shipped import Table, board, boards, gap_cells, gaps, worded
 
 _QUESTIONS = {"next": "Next check-in, MRR", "topk": "New places, Recall@20", "ctr": "Visit or not, AUC"}
 _IN_HEADLINE = ("haunt", "frequency", "hgl", "s2dcrec")
-_S2DCREC_METRICS = {"auc": ("ctr", "AUC"), "f1": ("ctr", "F1"), "hr@10": ("topk", "HR@10")}
+_S2DCREC_COLUMNS = {"AUC": ("ctr", "auc"), "F1": ("ctr", "f1"), "HR@10": ("topk", "hr@10")}
+_HGL_COLUMNS = {"MRR": ("next", "mrr"), "Acc@5": ("next", "acc@5"), "Acc@10": ("next", "acc@10")}
 
 
 def headline() -> Table:
@@ -40,26 +41,34 @@ def _against_the_best_other(standings: Standings) -> dict[str, str]:
         "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', told the time' * board.target_time}",
         "Haunt": f"{own.mean(metric):.4f}",
         "Best other": f"`{others[0].first.title}` {others[0].mean(metric):.4f}",
-        **gap.cells,
-        "Outcome": gap.worded("wins", "loses", "ties"),
+        **gap_cells(gap),
+        "Outcome": worded(gap, "wins", "loses", "ties"),
     }
 
 
-def s2dcrec_paper() -> Table:
-    """Each cell is the paper's figure, ours under its protocol, and ours under `strict`."""
+def beside_papers(columns: dict[str, tuple[str, str]], target_time: bool = False) -> Table:
+    """Each cell is the paper's figure, ours under its protocol, and, unless told the time, ours under `strict`."""
 
     def cell(title: str, task: str, metric: str) -> str:
-        published, strict = (board(task, protocol).find(title) for protocol in ("published", "strict"))
+        published = board(task, "published", target_time=target_time).find(title)
         values = [published.first.published.get(metric), published.mean(metric)]
-        values.append(strict.mean(metric) if strict and strict.first.title == title else None)
+        if not target_time:
+            values.append(next((row.mean(metric) for row in board(task).rows if row.first.title == title), None))
         return " / ".join("–" if value is None else f"{value:.3f}" for value in values)
 
+    first_task = next(iter(columns.values()))[0]
     return [
         {"Model": f"`{row.first.title}`"}
-        | {name: cell(row.first.title, task, metric) for metric, (task, name) in _S2DCREC_METRICS.items()}
-        | {"Departures": row.first.note}
-        for row in board("ctr", "published").rows
+        | {name: cell(row.first.title, *column) for name, column in columns.items()}
+        | ({} if target_time else {"Departures": row.first.note})
+        for row in board(first_task, "published", target_time=target_time).rows
     ]
 
 
-TABLES = {"headline": headline, "haunt": haunt, "s2dcrec paper": s2dcrec_paper}
+TABLES = {
+    "headline": headline,
+    "haunt": haunt,
+    "s2dcrec paper": lambda: beside_papers(_S2DCREC_COLUMNS),
+    "hgl paper": lambda: beside_papers(_HGL_COLUMNS),
+    "told the time": lambda: beside_papers({"Acc@1": ("next", "acc@1")} | _HGL_COLUMNS, target_time=True),
+}
