@@ -22,7 +22,7 @@ def flush_denormal_results() -> None:
 
 @njit(cache=True)
 def _set_flush_bit() -> None:
-    _set_in_control_register(_FLUSH_TO_ZERO)  # type: ignore[call-arg]
+    _set_in_control_register(_FLUSH_TO_ZERO)
 
 
 @intrinsic
