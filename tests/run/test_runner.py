@@ -62,8 +62,10 @@ def test_the_key_covers_data_protocol_settings_and_seed(town_csv, tmp_path):
     def reused(**options):
         return api.run("markov", dataset=path, **options)["reused"].tolist()
 
-    assert reused() == [False]
-    assert reused() == reused(label="again") == reused(settings={"smoothing": "2.0"}) == [True]
+    first = api.run("markov", dataset=path).iloc[0]
+    assert not first["reused"]
+    default = {"smoothing": str(first["settings"]["smoothing"])}
+    assert reused() == reused(label="again") == reused(settings=default) == [True]
     assert reused(seeds=2) == [True, False]
     for options in ({"settings": {"smoothing": 7}}, {"min_poi_checkins": 3}, {"target_time": True}, {"force": True}):
         assert reused(**options) == [False]
