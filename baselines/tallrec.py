@@ -15,11 +15,11 @@ dislikes, so a place is its category, its area and its distance. The loss is on 
 """
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -34,6 +34,9 @@ _AREA_KM = 2
 _OPENING = (
     "Given the places that a person visited, say whether they will visit a new place. Answer Yes or No.\nVisited:"
 )
+_LEAD_IN = "New place, with any distance from the nearest of these:"
+_QUESTIONS_AT_ONCE = 24
+"""Enough to keep a processor's matrix products busy, and few enough to be of like length."""
 
 
 class TallRecSettings(NextPoiSettings):
@@ -69,7 +72,10 @@ class TallRecSettings(NextPoiSettings):
 
 
 class Prompts:
-    """A prompt has two parts: the history, which a user's candidates share, and the question."""
+    """A prompt has two parts: the history, which a user's candidates share, and the question.
+
+    Scoring time goes by the question's length, so every word that can stand in the history does.
+    """
 
     def __init__(self, train: Checkins, window: int) -> None:
         self._catalogue, self._window = train.catalogue, window
@@ -81,9 +87,9 @@ class Prompts:
         places = self._describe(known.category[candidates], known.lat[candidates], known.lon[candidates])
         km = distance_km(known.lat[candidates, None], known.lon[candidates, None], log.lat[rows], log.lon[rows])
         nearest = np.fmin.reduce(km, axis=1, initial=np.inf)
-        distances = [f", {each:.1f} km from one of these" if np.isfinite(each) else "" for each in nearest]
-        questions = [f"\nNew place: {place}{away}.\nAnswer:" for place, away in zip(places, distances, strict=True)]
-        return f"{_OPENING} {'; '.join(visited) or 'nothing yet'}.", questions
+        distances = [f", {each:.1f} km" if np.isfinite(each) else "" for each in nearest]
+        questions = [f" {place}{away}. Answer:" for place, away in zip(places, distances, strict=True)]
+        return f"{_OPENING} {'; '.join(visited) or 'nothing yet'}.\n{_LEAD_IN}", questions
 
     def _describe(self, category: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> list[str]:
         names = [*self._catalogue.category_names, "a place"]
@@ -149,12 +155,13 @@ class TallRec(NextPoiModel):
         distinct, of_candidate = np.unique(questions, return_inverse=True)
         read = self._decoder(input_ids=self.tensor(np.array([self._tokens(history)])), use_cache=True).past_key_values
         no, yes = self.network.get_output_embeddings().weight[self._answers]
-        scores = []
-        for block in np.array_split(distinct, len(distinct) // 64 + 1):
+        tokens, scores = [self._tokens(text) for text in distinct], np.empty(len(distinct))
+        by_length = np.argsort([*map(len, tokens)], kind="stable")
+        for block in np.array_split(by_length, math.ceil(len(tokens) / _QUESTIONS_AT_ONCE)):
             past = copy.deepcopy(read)
             past.batch_repeat_interleave(len(block))
-            scores.append(self._final_states([self._tokens(text) for text in block], past) @ (yes - no))
-        return torch.cat(scores).cpu().numpy()[of_candidate]
+            scores[block] = (self._final_states([tokens[at] for at in block], past) @ (yes - no)).cpu().numpy()
+        return scores[of_candidate]
 
     def _final_states(self, prompts: Sequence[list[int]], past: Any = None) -> Tensor:
         """Padding follows the prompt, where causal attention never sees it."""

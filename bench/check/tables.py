@@ -14,11 +14,11 @@ from bench.report.formats import FORMATS
 from bench.report.leaderboards import View, leaderboard_sheets
 from bench.report.sheet import Sheet
 from bench.report.standings import Standings
-from bench.report.studies import study_sheets, study_standings
+from bench.report.studies import studies_with_standings, study_sheets
 from bench.report.trials import latest_studies, summary_sheets, trials_sheet
 from bench.run.records import Board, Result
 from bench.run.store import Store, safe_name
-from bench.study.studies import Study, stored_studies
+from bench.study.studies import Study
 
 _MARKER = "<!-- Written by `python -m bench check --update`. -->"
 _EXACT = 1e-9
@@ -26,7 +26,7 @@ _LINES_SHOWN = 4
 
 
 def write_tables(store: Store, tables: list[Standings]) -> None:
-    texts = _texts(store, tables, _studies(store))
+    texts = _texts(store, tables, studies_with_standings(store))
     for path in _written(store) - texts.keys():
         path.unlink()
     for path, text in texts.items():
@@ -34,7 +34,7 @@ def write_tables(store: Store, tables: list[Standings]) -> None:
 
 
 def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
-    studies = _studies(store)
+    studies = studies_with_standings(store)
     yield from map(_check_metrics, tables + [each for _, found in studies for each in found])
     texts = _texts(store, tables, studies)
     for path in sorted(texts.keys() | _written(store)):
@@ -65,10 +65,6 @@ def _recompute(board: Board, result: Result) -> dict[str, float]:
     if result.threshold is not None:
         return ctr_metrics(result.answers, board.query, result.threshold)
     return ranking_metrics(board.task, result.answers, board.query)
-
-
-def _studies(store: Store) -> list[tuple[Study, list[Standings]]]:
-    return [(study, found) for study, shelf in stored_studies(store) if (found := study_standings(study, shelf))]
 
 
 def _texts(store: Store, tables: list[Standings], studies: list[tuple[Study, list[Standings]]]) -> dict[Path, str]:

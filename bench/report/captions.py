@@ -90,9 +90,8 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
             lines.append(
                 "Default sizes and training settings are ours, chosen for a CPU; --preset paper has the papers'."
             )
-        lines.append(
-            f"{prefix}Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}. Run on {hardware_of(rows)}."
-        )
+        method = f"Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}"
+        lines.append(f"{prefix}{method}. Timed on {hardware_of(rows)}.")
     if any(row.shipped for row in rows):
         own = ", ".join(row.first.title for row in rows if not row.shipped)
         lines.append(
@@ -110,10 +109,10 @@ def seeds_of(rows: Sequence[Row]) -> str:
 
 
 def hardware_of(rows: Sequence[Row]) -> str:
-    """It names the rows that did not run where most did, since their times are not comparable."""
+    """It names the rows that were not timed where most were, since their times are not comparable."""
     titles = defaultdict(list)
     for row in rows:
-        titles[row.first.hardware].append(row.first.title)
+        titles[row.timed[0].hardware].append(row.first.title)
     usual, *others = sorted(titles, key=lambda hardware: (-len(titles[hardware]), hardware))
     return "; ".join([usual, *(f"{', '.join(titles[each])} on {each}" for each in others)])
 

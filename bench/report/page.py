@@ -21,11 +21,10 @@ from bench.report.findings import cold_start_sheet, facts_sheet, finding_of, pub
 from bench.report.leaderboards import View, leaderboard_sheets
 from bench.report.sheet import Sheet
 from bench.report.standings import Standings
-from bench.report.studies import study_sheets, study_standings
+from bench.report.studies import studies_with_standings, study_sheets
 from bench.run.machine import usable_threads
 from bench.run.records import Board, Tuning, protocol_of
 from bench.run.store import Store
-from bench.study.studies import stored_studies
 
 _PLOTS_PER_PROCESS = 5
 
@@ -57,12 +56,8 @@ def write_report(store: Store, tables: Sequence[Standings], to: Path, figures: P
             study_sheets(study, found),
             [study_plot(study, each) for each in found],
         )
-        for study, shelf in stored_studies(store)
-        if (
-            found := [
-                each for each in study_standings(study, shelf) if (each.board.dataset, each.board.protocol) in shown
-            ]
-        )
+        for study, stored in studies_with_standings(store)
+        if (found := [each for each in stored if (each.board.dataset, each.board.protocol) in shown])
     ]
     sections += [Section("studies", "Studies", "Ablations and sweeps.", studies)] * bool(studies)
     sections.append(

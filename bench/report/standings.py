@@ -45,12 +45,21 @@ class Row:
         return statistics.stdev(values) if len(values) > 1 else None
 
     def values(self, name: str) -> list[float]:
-        values = ((result.metrics | result.beyond).get(name, getattr(result, name, None)) for result in self.results)
+        if hasattr(self.first, name):
+            values = (getattr(result, name) for result in self.timed)
+        else:
+            values = ((result.metrics | result.beyond).get(name) for result in self.results)
         return [value for value in values if value is not None]
 
     @property
+    def timed(self) -> list[Result]:
+        """The seeds that its costs come from: those that ran alone, if any did, and on one kind of hardware."""
+        undisturbed = [result for result in self.results if not result.beside_others] or self.results
+        return [result for result in undisturbed if result.hardware == undisturbed[0].hardware]
+
+    @property
     def beside_others(self) -> bool:
-        return any(result.beside_others for result in self.results)
+        return self.timed[0].beside_others
 
     def answers_to(self, name: str) -> bool:
         """`name` is its title, its model, or the file that was given to `run`."""

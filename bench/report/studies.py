@@ -13,7 +13,12 @@ from bench.report.sheet import Column, Figure, Line, Sheet
 from bench.report.standings import Standings, make_standings
 from bench.report.verdicts import family_of_differences
 from bench.run.store import Store
-from bench.study.studies import FULL, Study
+from bench.study.studies import FULL, Study, stored_studies
+
+
+def studies_with_standings(store: Store) -> list[tuple[Study, list[Standings]]]:
+    """The stored studies that have results."""
+    return [(study, found) for study, shelf in stored_studies(store) if (found := study_standings(study, shelf))]
 
 
 def study_standings(study: Study, shelf: Store) -> list[Standings]:

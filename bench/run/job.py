@@ -20,7 +20,9 @@ from bench.run.processes import report_progress
 _LATENCY_QUERIES = 15
 
 
-def perform(entry: Entry, problem: Problem, device: str, settings: dict[str, Any], seed: int) -> dict[str, Any] | str:
+def perform(
+    entry: Entry, problem: Problem, device: str, settings: dict[str, Any], seed: int, with_exhibits: bool = False
+) -> dict[str, Any] | str:
     """The fields of each task's `Result`, or the reason why the model was skipped."""
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
@@ -43,7 +45,7 @@ def perform(entry: Entry, problem: Problem, device: str, settings: dict[str, Any
         "versions": library_versions(),
     }
     results = {task: costs | vars(grade) for task, grade in grades.items()}
-    if seed == 0:
+    if with_exhibits:
         try:
             with torch.no_grad():
                 results[problem.task]["exhibits"] = exhibits_of(model, problem)

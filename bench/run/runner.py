@@ -35,6 +35,8 @@ class Run:
     ) -> None:
         """With a `shelf`, results go there, and stay off the leaderboards of `store`. `dataset` spares reading."""
         self.store, self._main_store, self._executor = shelf or store, store, executor
+        self._is_leaderboard = shelf is None
+        """Only leaderboards show exhibits and a picture of the data."""
         self.results: list[Result] = []
         self.boards: dict[str, Board] = {}
         """By task."""
@@ -65,7 +67,9 @@ class Run:
 
         def order(job: Job) -> Order[Job]:
             progress(job, 0, "preparing")
-            work = Work("bench.run.job:perform", job.contestant.entry, (job.description.settings, job.seed))
+            with_exhibits = job.seed == 0 and self._is_leaderboard
+            arguments = (job.description.settings, job.seed, with_exhibits)
+            work = Work("bench.run.job:perform", job.contestant.entry, arguments)
             return Order(job, work, self._problems[job.fitted_for], partial(progress, job))
 
         for delivery in self._executor.carry_out(map(order, list(self.pending))):
@@ -88,11 +92,10 @@ class Run:
             stamps = {"board": board.id, "recorded": now(), "beside_others": delivery.beside_others}
             exhibits = fields.pop("exhibits", None)
             results.append(job.result(task, status="ok", **stamps, **sizes, **fields))
-            if self.store is self._main_store:  # Only leaderboards show these.
-                if exhibits:
-                    self.store.save_exhibits(board, results[-1], exhibits)
-                if not self.store.portrait(board):
-                    self.store.save_portrait(board, portrait_of(self._problems[job.fitted_for]))
+            if exhibits:
+                self.store.save_exhibits(board, results[-1], exhibits)
+            if self._is_leaderboard and not self.store.portrait(board):
+                self.store.save_portrait(board, portrait_of(self._problems[job.fitted_for]))
             self.store.save(board, results[-1])
         return results
 

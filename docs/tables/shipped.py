@@ -5,10 +5,10 @@ from functools import cache
 from bench.evaluate.significance import LEVEL, Difference, Tally
 from bench.report.sheet import p_text
 from bench.report.standings import Row, Standings, stored_standings
-from bench.report.studies import study_standings
+from bench.report.studies import studies_with_standings
 from bench.report.verdicts import family_of_differences
 from bench.run.shipped import shipped_store
-from bench.study.studies import Study, stored_studies
+from bench.study.studies import Study
 
 Table = list[dict[str, str]]
 PROTOCOLS = ("published", "strict")
@@ -31,9 +31,9 @@ def board(task: str, protocol: str = "strict", dataset: str = "nyc", target_time
 def studies(kind: str, model: str) -> list[tuple[Study, Standings]]:
     return [
         (study, standings)
-        for study, shelf in stored_studies(shipped_store())
+        for study, found in studies_with_standings(shipped_store())
         if (study.kind, study.model) == (kind, model)
-        for standings in study_standings(study, shelf)
+        for standings in found
     ]
 
 

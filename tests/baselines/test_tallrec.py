@@ -30,12 +30,12 @@ def brief(town, tiny_language_model):
 
 
 def test_the_cached_history_gives_the_scores_of_whole_prompts(town, brief):
-    model, query, pois = brief.model, town["topk"].test.queries[:1], np.arange(6)
+    model, query, pois = brief.model, town["topk"].test.queries[:1], np.arange(30)
     history, questions = model._prompts.write(query, pois)
     with torch.no_grad():
         logits = [model.network(torch.tensor([model._tokens(history + text)])).logits[0, -1] for text in questions]
         expected = [each[model._answers[1]] - each[model._answers[0]] for each in logits]
-        np.testing.assert_allclose(model.score_pairs(query, np.zeros(6, int), pois), expected, atol=1e-4)
+        np.testing.assert_allclose(model.score_pairs(query, np.zeros(30, int), pois), expected, atol=1e-4)
 
 
 def test_it_reorders_the_retrievers_top_new_places_alone(town, brief):

@@ -4,6 +4,7 @@ import pytest
 
 from bench import api
 from bench.errors import InputError
+from bench.report.captions import hardware_of
 from bench.report.console import make_console
 from bench.report.leaderboards import View, leaderboard_sheets
 from bench.report.standings import make_standings
@@ -58,4 +59,25 @@ def test_the_footer_names_the_rows_that_ran_on_other_hardware(town_csv):
         for each in Store("results").results(board)
     ]
     (sheet,) = leaderboard_sheets([make_standings(board, results)], View())
-    assert "Run on two cores; markov on a GPU." in " ".join(sheet.footer)
+    assert "Timed on two cores; markov on a GPU." in " ".join(sheet.footer)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "seconds", "crowded", "hardware"),
+    [
+        ([(90, True, "1 thread"), (10, False, "2 threads"), (20, False, "2 threads")], 15, False, "2 threads"),
+        ([(10, False, "2 threads"), (1, False, "a GPU"), (20, False, "2 threads")], 15, False, "2 threads"),
+        ([(30, True, "1 thread"), (40, True, "1 thread"), (50, True, "1 thread")], 40, True, "1 thread"),
+    ],
+)
+def test_costs_pool_only_seeds_that_were_timed_alike_and_metrics_pool_all(town_csv, seeds, seconds, crowded, hardware):
+    api.run("frequency", dataset=town_csv, tasks="next")
+    (board,) = Store("results").boards()
+    (result,) = Store("results").results(board)
+    results = [
+        replace(result, seed=seed, metrics={"mrr": seed / 10}, fit_seconds=fit, beside_others=beside, hardware=where)
+        for seed, (fit, beside, where) in enumerate(seeds)
+    ]
+    (row,) = make_standings(board, results).rows
+    assert (row.mean("fit_seconds"), row.beside_others, hardware_of([row])) == (seconds, crowded, hardware)
+    assert row.mean("mrr") == pytest.approx(0.1)
