@@ -16,13 +16,15 @@ dislikes, so a place is its category, its area and its distance. The loss is on 
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.geo import Grid, distance_km
@@ -99,6 +101,15 @@ class Prompts:
         ]
 
 
+class _LinearByOneDnn(TorchFunctionMode):
+    """On AMD's processors, up to twice as fast as PyTorch's usual float32. bfloat16's error would drown the scores."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if func is F.linear and args[0].is_cpu and torch.backends.mkldnn.is_available():
+            return func(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return func(*args, **kwargs or {})
+
+
 class TallRec(NextPoiModel):
     settings: TallRecSettings
     network: Any
@@ -153,14 +164,15 @@ class TallRec(NextPoiModel):
         """The history is read once, and equal questions are asked once."""
         history, questions = self._prompts.write(query, candidates)
         distinct, of_candidate = np.unique(questions, return_inverse=True)
-        read = self._decoder(input_ids=self.tensor(np.array([self._tokens(history)])), use_cache=True).past_key_values
         no, yes = self.network.get_output_embeddings().weight[self._answers]
         tokens, scores = [self._tokens(text) for text in distinct], np.empty(len(distinct))
         by_length = np.argsort([*map(len, tokens)], kind="stable")
-        for block in np.array_split(by_length, math.ceil(len(tokens) / _QUESTIONS_AT_ONCE)):
-            past = copy.deepcopy(read)
-            past.batch_repeat_interleave(len(block))
-            scores[block] = (self._final_states([tokens[at] for at in block], past) @ (yes - no)).cpu().numpy()
+        with _LinearByOneDnn():
+            read = self._decoder(input_ids=self.tensor(np.array([self._tokens(history)])), use_cache=True)
+            for block in np.array_split(by_length, math.ceil(len(tokens) / _QUESTIONS_AT_ONCE)):
+                past = copy.deepcopy(read.past_key_values)
+                past.batch_repeat_interleave(len(block))
+                scores[block] = (self._final_states([tokens[at] for at in block], past) @ (yes - no)).cpu().numpy()
         return scores[of_candidate]
 
     def _final_states(self, prompts: Sequence[list[int]], past: Any = None) -> Tensor:
