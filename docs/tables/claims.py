@@ -7,7 +7,7 @@ from bench.evaluate.significance import Difference, Tally
 from bench.report.studies import study_records
 from bench.study.studies import FULL, point_label
 
-from .shipped import PROTOCOLS, Table, board, gap_cells, gaps, studies, worded
+from .shipped import HGL_COLUMNS, PROTOCOLS, Table, board, gap_cells, gaps, studies, worded
 
 _S2DCREC_BASELINES = ("bprmf", "ncf", "tallrec", "stgcn", "geosan", "stprec", "lightgcn", "kgrec", "transgnn")
 _S2DCREC_METRICS = (("ctr", "auc"), ("ctr", "f1"), ("topk", "recall@20"), ("topk", "hr@10"))
@@ -19,7 +19,7 @@ _S2DCREC_OPTIMA = (
     {"gamma_bpr": 0.4, "gamma_micro": 0.3},
 )
 _HGL_BASELINES = ("fpmc", "prme", "lstm", "plspl", "stan", "getnext", "sthgcn")
-_HGL_METRICS = (("next", "mrr"), ("next", "acc@5"), ("next", "acc@10"))
+_HGL_METRICS = tuple(HGL_COLUMNS.values())
 
 
 def best_overall(model: str, baselines: tuple[str, ...], metrics: tuple[tuple[str, str], ...]) -> Table:

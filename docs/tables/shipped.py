@@ -12,6 +12,7 @@ from bench.study.studies import Study
 
 Table = list[dict[str, str]]
 PROTOCOLS = ("published", "strict")
+HGL_COLUMNS = {"MRR": ("next", "mrr"), "Acc@5": ("next", "acc@5"), "Acc@10": ("next", "acc@10")}
 
 
 @cache

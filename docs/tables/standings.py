@@ -4,12 +4,11 @@ from bench.evaluate.metrics import PRIMARY
 from bench.report.standings import Standings
 from bench.report.verdicts import TIED, judge
 
-from .shipped import Table, board, boards, gap_cells, gaps, worded
+from .shipped import HGL_COLUMNS, Table, board, boards, gap_cells, gaps, worded
 
 _QUESTIONS = {"next": "Next check-in, MRR", "topk": "New places, Recall@20", "ctr": "Visit or not, AUC"}
 _IN_HEADLINE = ("haunt", "frequency", "hgl", "s2dcrec")
 _S2DCREC_COLUMNS = {"AUC": ("ctr", "auc"), "F1": ("ctr", "f1"), "HR@10": ("topk", "hr@10")}
-_HGL_COLUMNS = {"MRR": ("next", "mrr"), "Acc@5": ("next", "acc@5"), "Acc@10": ("next", "acc@10")}
 
 
 def headline() -> Table:
@@ -69,6 +68,6 @@ TABLES = {
     "headline": headline,
     "haunt": haunt,
     "s2dcrec paper": lambda: beside_papers(_S2DCREC_COLUMNS),
-    "hgl paper": lambda: beside_papers(_HGL_COLUMNS),
-    "told the time": lambda: beside_papers({"Acc@1": ("next", "acc@1")} | _HGL_COLUMNS, target_time=True),
+    "hgl paper": lambda: beside_papers(HGL_COLUMNS),
+    "told the time": lambda: beside_papers({"Acc@1": ("next", "acc@1")} | HGL_COLUMNS, target_time=True),
 }
