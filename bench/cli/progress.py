@@ -36,6 +36,11 @@ class TimeLeft:
         pace = (elapsed_seconds + self._prior_seconds) / (done_cost + _PRIOR_COST)
         return (self.total_cost - done_cost) * pace
 
+    def outlook(self, done_cost: float, elapsed_seconds: float) -> str:
+        """Costs measure fitting, so they say nothing of the scoring that follows it, which may take an hour."""
+        seconds = self.seconds(done_cost, elapsed_seconds)
+        return f"about {duration(seconds)} left" if seconds > 0 else "only scoring is left"
+
 
 class _Bars:
     """One bar for the whole, and one for each piece of work in flight. Without a terminal, a line now and then."""
@@ -91,7 +96,7 @@ def follow(run: Run, console: Console, on_validation: bool = False) -> None:
     def on_progress(job: Job, share: float, text: str) -> None:
         shares[job] = share
         done = sum(each.cost * part for each, part in shares.items())
-        left = f"about {duration(estimate.seconds(done, time.monotonic() - start))} left"
+        left = estimate.outlook(done, time.monotonic() - start)
         bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
         bars.show(job, f"{job.contestant.entry.name}, {job.fitted_for}", share, text)
 

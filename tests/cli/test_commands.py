@@ -155,3 +155,5 @@ def test_time_left_learns_the_pace():
     estimate = TimeLeft(total_cost=3000, checkins=227_428)
     assert estimate.seconds(0, 0) == 3000
     assert estimate.seconds(1500, 150) == pytest.approx(150, rel=0.2)
+    assert estimate.outlook(0, 0) == "about 50 min left"
+    assert estimate.outlook(3000, 150) == "only scoring is left"
