@@ -4,7 +4,7 @@ import argparse
 
 from tabulate import tabulate
 
-from . import commands, gpu, growth, papers, peers, races
+from . import commands, gpu, growth, papers, peers, practice, races
 
 SECTIONS = {
     "peers": peers.tables,
@@ -13,6 +13,7 @@ SECTIONS = {
     "growth": growth.tables,
     "sizes": growth.paper_sizes,
     "commands": commands.tables,
+    "practice": practice.tables,
     "tuning": commands.tuning,
     "gpu": gpu.tables,
 }

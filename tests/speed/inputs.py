@@ -61,3 +61,22 @@ def _borough(seed, users):
 @cache
 def town():
     return Dataset("town", "simulated", simulate_city(users=60, venues=120, days=40))
+
+
+def write_checkins(path, millions, users=200_000, pois=500_000):
+    """A CSV in no order, with text ids and ISO times. It is written a million rows at a time."""
+    rng, count = np.random.default_rng(0), 1_000_000
+    places = pd.DataFrame(
+        {
+            "poi": [f"{each:024x}" for each in rng.integers(2**62, size=pois)],
+            "lat": rng.uniform(40, 41, pois).round(6),
+            "lon": rng.uniform(-75, -74, pois).round(6),
+            "category": np.char.add("Category ", rng.integers(_CATEGORIES, size=pois).astype(str)),
+        }
+    )
+    for part in range(millions):
+        rows = places.iloc[rng.integers(pois, size=count)].assign(
+            user=np.char.add("user-", rng.integers(users, size=count).astype(str)),
+            time=rng.integers(1_500_000_000, 1_600_000_000, count).astype("datetime64[s]").astype(str),
+        )
+        rows.to_csv(path, mode="a", header=not part, index=False)
