@@ -4,6 +4,7 @@ from itertools import product
 
 from bench.evaluate.metrics import PRIMARY
 from bench.evaluate.significance import Difference, Tally
+from bench.report.standings import Row, Standings
 from bench.report.studies import study_records
 from bench.study.studies import FULL, point_label
 
@@ -18,6 +19,7 @@ _S2DCREC_OPTIMA = (
     {"layers": 2},
     {"gamma_bpr": 0.4, "gamma_micro": 0.3},
 )
+_SWEPT_TASKS = ("topk", "ctr")
 _HGL_BASELINES = ("fpmc", "prme", "lstm", "plspl", "stan", "getnext", "sthgcn")
 _HGL_METRICS = tuple(HGL_COLUMNS.values())
 
@@ -56,16 +58,38 @@ def ablations(model: str) -> Table:
 def optima(model: str, claimed: tuple[dict[str, float], ...]) -> Table:
     """The claimed point against its strongest rival, which is chosen on validation data."""
     table = []
-    for point in claimed:
-        ((study, standings),) = (pair for pair in studies("sweep", model) if list(pair[0].axes) == list(point))
-        metric, own = PRIMARY[standings.board.task], point_label(point)
-        values = {each["variant"]: each["metrics"][metric] for each in study_records(study, standings)}
-        order, rows = sorted(values, key=values.get, reverse=True), {row.first.label: row for row in standings.rows}
-        rival = next(label for label in order if label != own)
-        (gap,) = gaps(standings, rows[own], [rows[rival]], metric)
-        place = f"{order.index(own) + 1} of {len(order)}"
-        table.append({"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"} | _judged(gap))
+    for task, point in product(_SWEPT_TASKS, claimed):
+        (standings, rows), own = _sweep(model, list(point), task), point_label(point)
+        rival = next(label for label in rows if label != own)
+        (gap,) = gaps(standings, rows[own], [rows[rival]], PRIMARY[task])
+        place = f"{list(rows).index(own) + 1} of {len(rows)}"
+        points = {"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"}
+        table.append({"Metric": PRIMARY[task]} | points | _judged(gap))
     return table
+
+
+def indifference(model: str, settings: tuple[str, ...]) -> Table:
+    """The claim is that a setting does not matter. A test can only refute that."""
+    table = []
+    for task, setting in product(_SWEPT_TASKS, settings):
+        standings, rows = _sweep(model, [setting], task)
+        best, *_, worst = rows
+        (gap,) = gaps(standings, rows[best], [rows[worst]], PRIMARY[task])
+        ends = {"Metric": PRIMARY[task], "Best on validation": f"`{best}`", "Worst": f"`{worst}`"}
+        table.append(ends | gap_cells(gap) | {"Verdict": worded(gap, ahead="not held")})
+    return table
+
+
+def _sweep(model: str, axes: list[str], task: str) -> tuple[Standings, dict[str, Row]]:
+    """Its rows by label, the best on validation data first."""
+    ((study, standings),) = (
+        (study, found)
+        for study, found in studies("sweep", model)
+        if (list(study.axes), found.board.task) == (axes, task)
+    )
+    records = sorted(study_records(study, standings), key=lambda each: -each["metrics"][PRIMARY[task]])
+    rows = {row.first.label: row for row in standings.rows}
+    return standings, {each["variant"]: rows[each["variant"]] for each in records}
 
 
 def cold_start(model: str, rival: str) -> Table:
@@ -90,6 +114,7 @@ TABLES = {
     "s2dcrec is best": lambda: best_overall("s2dcrec", _S2DCREC_BASELINES, _S2DCREC_METRICS),
     "s2dcrec ablations": lambda: ablations("s2dcrec"),
     "s2dcrec optima": lambda: optima("s2dcrec", _S2DCREC_OPTIMA),
+    "s2dcrec indifference": lambda: indifference("s2dcrec", ("temperature", "width")),
     "hgl is best": lambda: best_overall("hgl", _HGL_BASELINES, _HGL_METRICS),
     "hgl ablations": lambda: ablations("hgl"),
     "hgl cold start": lambda: cold_start("hgl", "sthgcn"),
