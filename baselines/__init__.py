@@ -1,1 +1,30 @@
 """One module per baseline. Installed as `poimark_baselines`."""
+
+SHIPPED = (
+    "bprmf",
+    "ease",
+    "flashback",
+    "fpmc",
+    "frequency",
+    "geosan",
+    "getnext",
+    "ials",
+    "itemknn",
+    "kgrec",
+    "lightgcn",
+    "lstm",
+    "markov",
+    "ncf",
+    "plspl",
+    "popularity",
+    "prme",
+    "recbole",
+    "stan",
+    "stgcn",
+    "sthgcn",
+    "stprec",
+    "tallrec",
+    "transgnn",
+    "usg",
+)
+"""These are keyed on their `version`. A model that a user adds to this folder is keyed on its files."""

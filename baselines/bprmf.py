@@ -56,6 +56,7 @@ class Bprmf(PairwiseModel):
     settings: BprmfSettings
     network: _Factors
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 15
     published: ClassVar = {"nyc": {"auc": 0.6821, "f1": 0.6143}}
 

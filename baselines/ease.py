@@ -36,7 +36,9 @@ class EaseSettings(Settings):
 class Ease(ProfileModel):
     settings: EaseSettings
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 1
+    uses_gpu = False
 
     def cannot_run(self, train: Checkins) -> str:
         side = min(train.n_users, train.n_pois)

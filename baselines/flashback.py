@@ -73,6 +73,7 @@ class _Network(nn.Module):
 class Flashback(SoftmaxSequenceModel):
     settings: FlashbackSettings
     tasks = ("next",)
+    version = 1
     cost = 50
 
     def note(self) -> str:

@@ -56,6 +56,7 @@ class Fpmc(NextPoiModel):
     settings: FpmcSettings
     network: _Factors
     tasks = ("next",)
+    version = 1
     cost = 30
     published: ClassVar = {
         "nyc": {"acc@1": 0.1003, "acc@5": 0.2126, "acc@10": 0.2970, "mrr": 0.1701},

@@ -11,7 +11,9 @@ from bench.kit import Checkins, Context, Model, Queries
 
 class Frequency(Model):
     tasks = ("next", "topk", "ctr")
+    version = 1
     cost = 1
+    uses_gpu = False
 
     def fit(self, train: Checkins, context: Context) -> None:
         self._share = train.popularity / len(train)

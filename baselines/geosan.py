@@ -131,6 +131,7 @@ class GeoSan(SequenceModel):
     settings: GeoSanSettings
     network: _Network
     tasks = ("topk", "ctr")
+    version = 1
     cost = 30
     needs_coordinates = True
     published: ClassVar = {"nyc": {"auc": 0.7150, "f1": 0.6401}}

@@ -179,6 +179,7 @@ class GetNext(SequenceModel):
     settings: GetNextSettings
     network: _Network
     tasks = ("next",)
+    version = 1
     cost = 110
     within_trajectory = True
     published: ClassVar = {

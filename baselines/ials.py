@@ -38,7 +38,9 @@ class IalsSettings(Settings):
 class Ials(ProfileModel):
     settings: IalsSettings
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 2
+    uses_gpu = False
 
     def learn(self, train: Checkins, context: Context) -> None:
         settings = self.settings

@@ -36,7 +36,9 @@ class ItemKnnSettings(Settings):
 class ItemKnn(ProfileModel):
     settings: ItemKnnSettings
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 1
+    uses_gpu = False
 
     def note(self) -> str:
         return "with shrinkage" * (self.settings.shrink > 0)

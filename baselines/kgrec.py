@@ -211,6 +211,7 @@ class KgRec(PairwiseModel):
     settings: KgRecSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 40
     published: ClassVar = {"nyc": {"auc": 0.7320, "f1": 0.6550}}
 

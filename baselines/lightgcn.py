@@ -62,6 +62,7 @@ class LightGcn(PairwiseModel):
     settings: LightGcnSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 12
     published: ClassVar = {"nyc": {"auc": 0.6990, "f1": 0.6320, "hr@10": 0.420}}
 

@@ -55,6 +55,7 @@ class _Network(nn.Module):
 class Lstm(SoftmaxSequenceModel):
     settings: LstmSettings
     tasks = ("next",)
+    version = 1
     cost = 55
     within_trajectory = True
     published: ClassVar = {

@@ -42,7 +42,9 @@ class MarkovSettings(Settings):
 class Markov(Model):
     settings: MarkovSettings
     tasks = ("next",)
+    version = 1
     cost = 2
+    uses_gpu = False
 
     def fit(self, train: Checkins, context: Context) -> None:
         settings, n_pois = self.settings, train.n_pois

@@ -111,6 +111,7 @@ class Ncf(NeuralModel):
     settings: NcfSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 20
     published: ClassVar = {"nyc": {"auc": 0.7015, "f1": 0.6298}}
 

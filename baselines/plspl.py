@@ -123,6 +123,7 @@ class _Network(nn.Module):
 class Plspl(SoftmaxSequenceModel):
     settings: PlsplSettings
     tasks = ("next",)
+    version = 1
     cost = 90
     published: ClassVar = {
         "nyc": {"acc@1": 0.1917, "acc@5": 0.3678, "acc@10": 0.4523, "mrr": 0.2806},

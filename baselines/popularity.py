@@ -10,7 +10,9 @@ from bench.kit import Checkins, Context, Model, Queries
 
 class Popularity(Model):
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 1
+    uses_gpu = False
     personalised = False
 
     def fit(self, train: Checkins, context: Context) -> None:

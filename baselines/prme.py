@@ -66,6 +66,7 @@ class Prme(NextPoiModel):
     settings: PrmeSettings
     network: _Spaces
     tasks = ("next",)
+    version = 1
     cost = 8
     published: ClassVar = {
         "nyc": {"acc@1": 0.1159, "acc@5": 0.2236, "acc@10": 0.3105, "mrr": 0.1712},

@@ -102,6 +102,7 @@ class Stan(NextPoiModel):
     settings: StanSettings
     network: _Network
     tasks = ("next",)
+    version = 1
     cost = 70
     needs_coordinates = True
     published: ClassVar = {

@@ -118,6 +118,7 @@ class _Network(nn.Module):
 class Stgcn(SequenceModel):
     settings: StgcnSettings
     tasks = ("topk", "ctr")
+    version = 1
     cost = 15
     needs_coordinates = True
     published: ClassVar = {"nyc": {"auc": 0.7243, "f1": 0.6452}}

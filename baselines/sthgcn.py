@@ -220,6 +220,7 @@ class Sthgcn(NextPoiModel):
     settings: SthgcnSettings
     network: _Network
     tasks = ("next",)
+    version = 1
     cost = 150
     published: ClassVar = {
         "nyc": {"acc@1": 0.2734, "acc@5": 0.5361, "acc@10": 0.6244, "mrr": 0.3915},

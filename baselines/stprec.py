@@ -125,6 +125,7 @@ class StpRec(SequenceModel):
     settings: StpRecSettings
     network: _Network
     tasks = ("topk", "ctr")
+    version = 1
     cost = 30
     published: ClassVar = {"nyc": {"auc": 0.7295, "f1": 0.6520, "hr@10": 0.440}}
 

@@ -114,6 +114,7 @@ class TallRec(NextPoiModel):
     settings: TallRecSettings
     network: Any
     tasks = ("topk", "ctr")
+    version = 1
     cost = 5000
     in_all = False
     published: ClassVar = {"nyc": {"auc": 0.7180, "f1": 0.6425}}

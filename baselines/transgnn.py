@@ -141,6 +141,7 @@ class TransGnn(PairwiseModel):
     settings: TransGnnSettings
     network: _Network
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 50
     published: ClassVar = {"nyc": {"auc": 0.7335, "f1": 0.6560, "hr@10": 0.435}}
 

@@ -55,7 +55,9 @@ class UsgSettings(Settings):
 class Usg(ProfileModel):
     settings: UsgSettings
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 2
+    uses_gpu = False
     needs_coordinates = True
 
     def note(self) -> str:

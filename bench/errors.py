@@ -18,6 +18,15 @@ class ModelError(Exception):
     """A model broke its contract, for instance with a NaN loss or scores of the wrong shape."""
 
 
+class LeakError(ModelError):
+    """A model's answers depend on what it may not see."""
+
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+        """The traceback, if the model raised once those rows were gone."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
     choices = sorted(known)

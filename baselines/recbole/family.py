@@ -54,6 +54,7 @@ class RecBole(EpochModel):
     settings: RecBoleSettings
     network: Any
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 300
 
     def note(self) -> str:

@@ -11,7 +11,7 @@ from bench.check.outcome import Outcome
 from bench.errors import InputError
 from bench.protocol.options import Protocol
 from bench.run.executors import Resources
-from bench.run.request import Request
+from bench.run.request import Request, check_seeds
 from bench.run.runner import Run
 
 _SEEDS_STORED = 3
@@ -47,8 +47,8 @@ class Check:
             )
         if self.tables_only and has_models:
             raise InputError("--tables-only trains nothing, so it takes no models.")
-        if self.seeds is not None and self.seeds < 1:
-            raise InputError(f"--seeds must be at least 1, not {self.seeds}.")
+        if self.seeds is not None:
+            check_seeds(self.seeds)
         with closing(resources.open()) as executor:
             baseline = Baseline(self.baseline, executor, execute)
             if self.tables_only:

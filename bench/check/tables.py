@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bench.cache import write_bytes
 from bench.check.outcome import Outcome
-from bench.evaluate.metrics import ctr_metrics, ranking_metrics
 from bench.report.captions import board_title
 from bench.report.formats import FORMATS
 from bench.report.leaderboards import View, leaderboard_sheets
@@ -16,9 +15,10 @@ from bench.report.sheet import Sheet
 from bench.report.standings import Standings
 from bench.report.studies import studies_with_standings, study_sheets
 from bench.report.trials import latest_studies, summary_sheets, trials_sheet
-from bench.run.records import Board, Result
+from bench.run.reading import metrics_of
+from bench.run.records import Board
 from bench.run.store import Store, safe_name
-from bench.study.studies import Study
+from bench.study.studies import Study, stored_studies
 
 _MARKER = "<!-- Written by `python -m bench check --update`. -->"
 _EXACT = 1e-9
@@ -35,7 +35,8 @@ def write_tables(store: Store, tables: list[Standings]) -> None:
 
 def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
     studies = studies_with_standings(store)
-    yield from map(_check_metrics, tables + [each for _, found in studies for each in found])
+    for each in [store, *(shelf for _, shelf in stored_studies(store))]:
+        yield from (_check_metrics(each, board) for board in each.boards())
     texts = _texts(store, tables, studies)
     for path in sorted(texts.keys() | _written(store)):
         found = path.read_text("utf-8", "replace") if path.is_file() else ""
@@ -46,11 +47,11 @@ def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
         yield Outcome("table", "", name, "differs" if changes else "same", detail * bool(changes))
 
 
-def _check_metrics(standings: Standings) -> Outcome:
+def _check_metrics(store: Store, board: Board) -> Outcome:
     """It names the figure that moved most."""
-    board, moved = standings.board, []
-    for result in (result for row in standings.rows for result in row.results):
-        again = _recompute(board, result)
+    moved = []
+    for result in store.results_as_written(board):
+        again = metrics_of(result, board)
         moved += [(result, name, value, again.get(name, 0.0)) for name, value in result.metrics.items()]
     moved = [each for each in moved if not abs(each[2] - each[3]) <= _EXACT]
     if not moved:
@@ -59,12 +60,6 @@ def _check_metrics(standings: Standings) -> Outcome:
     names = ", ".join(dict.fromkeys(each[1] for each in moved))
     detail = f"The stored ranks no longer give the stored {names}. Has a metric's formula changed?"
     return Outcome("metrics", board_title(board), result.title, "differs", detail, name, stored, now, _EXACT)
-
-
-def _recompute(board: Board, result: Result) -> dict[str, float]:
-    if result.threshold is not None:
-        return ctr_metrics(result.answers, board.query, result.threshold)
-    return ranking_metrics(board.task, result.answers, board.query)
 
 
 def _texts(store: Store, tables: list[Standings], studies: list[tuple[Study, list[Standings]]]) -> dict[Path, str]:

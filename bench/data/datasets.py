@@ -42,6 +42,12 @@ class Dataset:
     path: Path | None = None
     reading: Reading = field(default_factory=Reading)
 
+    @property
+    def checkins_file(self) -> Path | None:
+        """The file that holds the check-ins, also where the dataset is a folder."""
+        tables = (Path(name) for name, roles in self.reading.columns.items() if roles.keys() & {"time", "date"})
+        return next((path.absolute() for path in tables if path.is_file()), None)
+
 
 def load_dataset(source: "Source | Table", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
     """Read a built-in dataset, a path or a DataFrame. A built-in name wins over a path that is spelt the same."""

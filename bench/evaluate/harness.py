@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from bench.cache import cache_dir
-from bench.errors import ModelError
+from bench.errors import LeakError, ModelError
 from bench.evaluate.beyond import LIST_LENGTH, measure_lists
+from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
 from bench.evaluate.scoring import rank_targets, score_matrix, score_pairs
 from bench.kit import Context, Model
@@ -51,23 +52,32 @@ class Harness:
     retriever: Model | None = None
     validated: Callable[[float], None] = lambda metric: None
     """Hears each value that `Context.validate` returns. It may raise, to end the fit."""
+    guard: LeakGuard | None = None
     validation_seconds: float = field(default=0.0, init=False)
+    _fit_seconds: float | None = field(default=None, init=False)
 
     def clock(self) -> float:
+        """Seconds, less those that the guard has taken."""
         if self.device != "cpu":
             torch.cuda.synchronize(self.device)
-        return time.perf_counter()
+        return time.perf_counter() - (self.guard.seconds if self.guard else 0)
 
     def fit(self, seed: int) -> Context:
         """Fit on the training rows. Validation queries come with a log that ends before the test period."""
+        began = self.clock()
         if self.retriever is not None:
             Harness(self.retriever, self.problem, self.device).fit(seed)
         sample = self.problem.selection.sample(_VALIDATION_SAMPLE)
+        leaks: list[LeakError] = []
 
         def validate() -> float:
             start = self.clock()
             try:
-                metrics = self._rank(sample)[1]
+                # Only before its first validation has the model seen no validation row.
+                metrics = self._rank(sample, is_guarded=not self.validation_seconds)[1]
+            except LeakError as error:
+                leaks.append(error)
+                raise
             except ModelError as error:
                 raise ModelError(f"after epoch {len(context.epoch_spans)}, {error}") from error
             self.validation_seconds += self.clock() - start
@@ -86,6 +96,9 @@ class Harness:
             clock=self.clock,
         )
         self.model.fit(self.problem.train, context)
+        if leaks:
+            raise leaks[0]  # The model's own loop caught it.
+        self._fit_seconds = self.clock() - began
         return context
 
     def measure(self, cases: Cases) -> dict[str, float]:
@@ -104,13 +117,14 @@ class Harness:
         return grades
 
     def _rank(
-        self, cases: Cases, stage: str = "", lists: np.ndarray | None = None
+        self, cases: Cases, stage: str = "", lists: np.ndarray | None = None, is_guarded: bool = True
     ) -> tuple[np.ndarray, dict[str, float]]:
         def report(share: float) -> None:
             if stage:
                 self.progress(1, f"{stage} {share:.0%}")
 
-        ranks = rank_targets(self.model, cases, report, lists)
+        rank = partial(rank_targets, self.model, cases, report, lists)
+        ranks = self.guard.rank(self.model, cases, rank, self._fit_seconds) if self.guard and is_guarded else rank()
         return ranks, ranking_metrics(self.problem.task, ranks, cases.query)
 
     def _grade_pairs(self) -> Grade:
@@ -122,5 +136,7 @@ class Harness:
         start = self.clock()
         scores = score_pairs(self.model, test.queries, test.pairs)
         seconds = self.clock() - start
+        if self.guard:
+            self.guard.check_pairs(self.model, scores)
         metrics = ctr_metrics(scores, test.pairs.query, threshold)
         return Grade(scores, metrics, ctr_metrics(earlier, validation.pairs.query, threshold), seconds, threshold)

@@ -14,6 +14,7 @@ from bench.protocol.negatives import Pairs
 
 _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH, _MAX_BATCH = 32, 512
+_HISTORY_ROWS_PER_BATCH = 1 << 21
 
 
 def rank_targets(
@@ -58,11 +59,25 @@ def score_matrix(model: Model, queries: Queries) -> np.ndarray:
     return _checked(model.score(queries), (len(queries), queries.log.n_pois))
 
 
+def score_in_batches(model: Model, queries: Queries) -> np.ndarray:
+    """`score_matrix`, a batch at a time. The scores are copied, since a model may reuse the array that it returns."""
+    batches = _batches(queries, np.arange(len(queries)))
+    return np.concatenate([score_matrix(model, queries[batch]).copy() for batch, _ in batches])
+
+
 def _batches(queries: Queries, query: np.ndarray) -> Iterator[tuple[slice, slice]]:
-    """Slices of the queries, each with its slice of the ascending `query`."""
+    """Slices of the queries, each with its slice of the ascending `query`.
+
+    A batch is bounded in its scores and in its histories, which a model may gather for each query.
+    """
     size = min(max(_SCORES_PER_BATCH // queries.log.n_pois, _MIN_BATCH), _MAX_BATCH)
-    for start in range(0, len(queries), size):
-        yield slice(start, start + size), slice(*np.searchsorted(query, [start, start + size]))
+    rows_before = np.append(0, np.cumsum(queries.depth()))
+    start = 0
+    while start < len(queries):
+        within_bound = int(np.searchsorted(rows_before, rows_before[start] + _HISTORY_ROWS_PER_BATCH, "right")) - 1
+        stop = min(max(within_bound, start + 1), start + size)
+        yield slice(start, stop), slice(*np.searchsorted(query, [start, stop]))
+        start = stop
 
 
 def _checked(answer: Scores, shape: tuple[int, ...]) -> np.ndarray:

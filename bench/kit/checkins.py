@@ -38,6 +38,9 @@ class Catalogue:
     def __post_init__(self) -> None:
         _freeze_arrays(self)
 
+    def __deepcopy__(self, copies: object) -> "Catalogue":
+        return self
+
     def __len__(self) -> int:
         return len(self.category)
 
@@ -93,6 +96,10 @@ class Checkins:
 
     def __post_init__(self) -> None:
         _freeze_arrays(self)
+
+    def __deepcopy__(self, copies: object) -> "Checkins":
+        """It never changes, so a copy of a model may share it."""
+        return self
 
     def __len__(self) -> int:
         return len(self.time)

@@ -38,7 +38,7 @@ class Settings(BaseModel):
 class Model(ABC):
     """Scores every catalogue POI for a query. Masking, ties and metrics are the harness's business.
 
-    A subclass names its settings by annotating `settings`. The registry reads `tasks`, `cost` and the
+    A subclass names its settings by annotating `settings`. The registry reads `tasks`, `version` and the
     docstring's first line without importing the file, so write them as literals.
     """
 
@@ -46,10 +46,14 @@ class Model(ABC):
 
     tasks: ClassVar[tuple[str, ...]] = ("next", "topk", "ctr")
     """The tasks that `--all` enters it in, its main one first. It can be asked to run on any."""
+    version: ClassVar[int] = 0
+    """A model that ships with poimark raises it whenever its scores change. Users' models need none."""
     cost: ClassVar[float] = 60
     """Rough seconds for one job on NYC with two cores. It orders the jobs and feeds the time left."""
     in_all: ClassVar[bool] = True
     """False for a model too slow for `--all`, which then lists it as skipped."""
+    uses_gpu: ClassVar[bool] = True
+    """False for a model that computes on the CPU whatever the device, and whose results therefore serve any."""
     needs_coordinates: ClassVar[bool] = False
     personalised: ClassVar[bool] = True
     """False for a model that gives everyone the same answer."""

@@ -38,7 +38,7 @@ class TrainingSettings(EpochSettings):
     warmup: Share = 0
     """The share of `epochs` over which the rate first rises from zero."""
     mixed_precision: bool = True
-    """Multiply matrices in bfloat16 while training, where the hardware has it. Scoring never does."""
+    """Multiply matrices in bfloat16, or TF32 on a GPU, while training, if the hardware can. Scoring never does."""
 
     def optimizer_for(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
         return torch.optim.Adam(parameters, self.learning_rate, fused=True)

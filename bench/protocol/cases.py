@@ -1,11 +1,13 @@
 """Each task's queries and targets, for validation and for test."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bench.data.datasets import Dataset
+from bench.data.hashing import digest
 from bench.errors import InputError
 from bench.kit.checkins import Checkins
 from bench.kit.queries import Queries, training_queries
@@ -47,6 +49,14 @@ class Cases:
         kept = targets.values
         return Cases(self.queries[chosen], targets.owner, self.poi[kept], self.rows[kept], masked), kept
 
+    def arrays(self) -> list[np.ndarray | None]:
+        """All that is asked and graded, but for the log."""
+        queries = self.queries
+        asked = [queries.user, queries.last, queries.cutoff, queries.target_time, queries.target_local_time]
+        masks = [] if self.masked is None else [self.masked.indptr, self.masked.indices]
+        pairs = [] if self.pairs is None else [self.pairs.query, self.pairs.poi]
+        return [*asked, self.query, self.poi, self.rows, *masks, *pairs]
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -61,6 +71,16 @@ class Problem:
     selection: Cases
     """What epochs and settings are chosen on. It is `validation`, except for `next` under `published`, where
     it has every position of the validation period: last check-ins alone are too noisy."""
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that the model and the grader get. It stands for the data, the protocol and their code."""
+        log, places = self.split.log, self.train.catalogue
+        rows = (log.user, log.poi, log.category, log.time, log.local_time, log.lat, log.lon)
+        catalogue = (places.lat, places.lon, places.category, places.category_names)
+        cases = [array for part in (self.validation, self.selection, self.test) for array in part.arrays()]
+        rules = [self.task, self.split.starts, log.n_users, log.openers_are_targets]
+        return digest(rules, *rows, log.friends, *catalogue, *cases)
 
 
 def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:

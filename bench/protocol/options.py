@@ -37,3 +37,8 @@ class Protocol:
     @property
     def is_strict(self) -> bool:
         return self.name == "strict"
+
+    @property
+    def is_as_published(self) -> bool:
+        """Whether it asks the papers' own question, so that their figures may stand beside ours."""
+        return self == Protocol.named("published")

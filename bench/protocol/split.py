@@ -26,6 +26,9 @@ class Split:
     place: np.ndarray
     """A number for each row's POI that also tells apart those outside the catalogue."""
     steps: list[Step]
+    user_ids: list[str]
+    poi_ids: list[str]
+    """The data's own id of each user and each catalogue POI, for messages."""
 
     @cached_property
     def is_return(self) -> np.ndarray:
@@ -68,8 +71,10 @@ def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
             f"{len(selection.rows):,} check-ins would be empty. It needs more check-ins, at more distinct times."
         )
     starts = (0, *np.cumsum(sizes).tolist())
-    log, _ = _number(dataset, selection.rows, sizes[TRAIN], protocol)
-    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps)
+    log, numbering = _number(dataset, selection.rows, sizes[TRAIN], protocol)
+    user_ids = [dataset.log.user_ids[user] for user in numbering.users.tolist()]
+    poi_ids = [dataset.log.poi_ids[poi] for poi in numbering.pois.tolist()]
+    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps, user_ids, poi_ids)
 
 
 def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering]:

@@ -21,6 +21,8 @@ class TunedDefaults:
     validation_end: int
     """The time of the last check-in that had a say in the choice."""
     effort: dict[str, Any]
+    data_identity: str = ""
+    """A hash of who went where and when, which stays the same in an export with other columns."""
 
 
 def tuned_defaults(entry: Entry) -> dict[str, TunedDefaults]:

@@ -1,14 +1,16 @@
 """What a model says of itself once it is imported, as plain data that can be stored."""
 
+import json
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import FITTED_FOR, TASKS
 from bench.registry.defaults import defaults_file, tuned_defaults
 from bench.registry.entries import Entry, find_model
+from bench.registry.watching import watch
 
 if TYPE_CHECKING:
     from bench.kit import Model, Settings
@@ -30,6 +32,14 @@ class Description:
     published: dict[str, dict[str, float]]
     ablations: dict[str, dict[str, Any]]
     sweeps: dict[str, dict[str, list[Any]]]
+    uses_gpu: bool
+    files: dict[str, str] = field(default_factory=dict)
+    """For a user's model, the files that importing it and resolving its settings read."""
+
+    @classmethod
+    def unknown(cls) -> "Description":
+        """That of a model that could not be imported."""
+        return cls(list(TASKS), 0, {}, {}, "", "", True, {}, {}, {}, uses_gpu=False)
 
 
 def check_preset(preset: str) -> None:
@@ -48,18 +58,34 @@ def describe(entry: Entry, preset: str, changes: Mapping[str, Any], task: str = 
         model.settings.model_dump(mode="json"),
         build_model(entry, base).settings.model_dump(mode="json"),
     )
+    facts = {name: getattr(model, name) for name in ("tasks", "published", "ablations", "sweeps")}
     return Description(
-        tasks=list(model.tasks),
-        cost=model.cost,
+        cost=float(model.cost),
         settings=settings,
         changed={key: value for key, value in settings.items() if value != unchanged[key]},
-        note=model.note(),
-        retriever=model.retriever(),
-        in_all=model.in_all,
-        published={dataset: dict(figures) for dataset, figures in model.published.items()},
-        ablations={name: dict(changed) for name, changed in model.ablations.items()},
-        sweeps={name: {key: list(values) for key, values in grid.items()} for name, grid in model.sweeps.items()},
+        note=str(model.note() or ""),
+        retriever=str(model.retriever() or ""),
+        in_all=bool(model.in_all),
+        uses_gpu=bool(model.uses_gpu),
+        **as_json(facts),
     )
+
+
+def describe_with_files(entry: Entry, preset: str, changes: Mapping[str, Any], task: str) -> Description:
+    """`describe`, in a process that has not yet imported the model."""
+    file_watch = watch(entry)
+    return replace(describe(entry, preset, changes, task), files=file_watch.files())
+
+
+def as_json(value: Any) -> Any:
+    """What a model has declared or returned, as plain JSON values. It may hold NumPy's or PyTorch's numbers."""
+
+    def plain(odd: Any) -> Any:
+        if hasattr(odd, "tolist"):
+            return odd.tolist()
+        return dict(odd) if isinstance(odd, Mapping) else list(odd)
+
+    return json.loads(json.dumps(value, default=plain))
 
 
 def _tuned_for(entry: Entry, task: str, kind: "type[Settings]") -> dict[str, Any]:

@@ -11,7 +11,7 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import TASKS
@@ -37,6 +37,8 @@ class Entry:
     """For a user's file, the folders in which its imports are looked for first."""
     member: str = ""
     """NAME of `family:NAME`. It becomes the setting `name`."""
+    is_ours: bool = False
+    """Whether it ships with poimark. Any other model is keyed on its files, and guarded against leaks."""
 
     def load(self) -> "type[Model]":
         from bench.kit import Model
@@ -59,17 +61,15 @@ class Entry:
     def skim(self) -> tuple[str, tuple[str, ...]]:
         """The docstring's first line and the declared tasks, read from the source."""
         tree = ast.parse(self.file.read_bytes())
-        tasks = tuple(TASKS)
-        for statement in (line for node in tree.body if isinstance(node, ast.ClassDef) for line in node.body):
-            match statement:
-                case ast.Assign(targets=[ast.Name(id="tasks")], value=ast.Tuple() as declared):
-                    tasks = ast.literal_eval(declared)
-        return (ast.get_docstring(tree) or "").partition("\n")[0], tasks
+        return (ast.get_docstring(tree) or "").partition("\n")[0], _declared(tree, "tasks", tuple(TASKS))
+
+    def version(self) -> int | None:
+        """The declared version, read from the source."""
+        return _declared_version(self.file.read_bytes())
 
     def _import(self) -> ModuleType:
         if self.search_path:
             sys.path[:0] = map(str, self.search_path)
-            # Cached bytecode would hide an edit made within the same second.
             sys.dont_write_bytecode = True
             _prefer_own_folders(self.search_path[0])
         if self.module:
@@ -82,6 +82,20 @@ class Entry:
             sys.modules[name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules[name])
         return sys.modules[name]
+
+
+def _declared(tree: ast.Module, attribute: str, default: Any) -> Any:
+    """The literal value that the last class to do so gives this attribute."""
+    for statement in (line for node in tree.body if isinstance(node, ast.ClassDef) for line in node.body):
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Tuple() | ast.Constant()) if name == attribute:
+                default = ast.literal_eval(statement.value)
+    return default
+
+
+@cache
+def _declared_version(source: bytes) -> int | None:
+    return _declared(ast.parse(source), "version", None)
 
 
 def _prefer_own_folders(root: Path) -> None:
@@ -116,16 +130,24 @@ def find_model(name: str) -> Entry:
     raise unknown_name("model", name, [*entries, *(f"{family}:NAME" for family in families())])
 
 
-def _ours(*patterns: str) -> dict[str, Entry]:
-    entries = {}
+def package_folders() -> dict[str, Path]:
+    """Where each of our two packages of models is installed."""
+    folders = {}
     for package in _PACKAGES:
         spec = importlib.util.find_spec(package)
         if spec is None or spec.origin is None:
             raise InputError("poimark is not installed. In its folder, run: pip install -c constraints.txt -e .")
-        folder = Path(spec.origin).parent
+        folders[package] = Path(spec.origin).parent
+    return folders
+
+
+def _ours(*patterns: str) -> dict[str, Entry]:
+    entries = {}
+    for package, folder in package_folders().items():
+        shipped = importlib.import_module(package).SHIPPED
         for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):
             parts = file.relative_to(folder).with_suffix("").parts
-            entries[parts[0]] = Entry(parts[0], file, ".".join([package, *parts]))
+            entries[parts[0]] = Entry(parts[0], file, ".".join([package, *parts]), is_ours=parts[0] in shipped)
     return entries
 
 

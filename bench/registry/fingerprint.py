@@ -1,4 +1,4 @@
-"""A hash of the code that decides a model's numbers. Comments, docstrings and layout don't count."""
+"""Hashes of source code, read without running it. Comments, docstrings and layout don't count."""
 
 import ast
 import hashlib
@@ -6,24 +6,26 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.registry.entries import Entry, find_model
+from bench.registry.entries import Entry
 
-_SHARED = [Path(__file__).parent.parent / package for package in ("data", "protocol", "kit", "evaluate")]
-
-
-def code_of(entry: Entry, retriever: str) -> str:
-    """A re-ranker's numbers depend on its retriever's code too."""
-    return fingerprint(entry, find_model(retriever)) if retriever else fingerprint(entry)
+_SHARED = [Path(__file__).parent.parent / package for package in ("data", "protocol", "kit", "evaluate", "registry")]
 
 
-def fingerprint(*entries: Entry) -> str:
-    """Covers the models' files, the local modules that they import, and the shared packages."""
-    shared = [file for folder in _SHARED for file in sorted(folder.glob("*.py"))]
-    state = hashlib.sha256()
-    for file in [*shared, *(file for entry in entries for file in local_files(entry))]:
-        state.update(_read(file)[0])
-    return state.hexdigest()[:16]
+def hash_of_source(file: Path) -> str:
+    return _read(file)[0].hex()[:16]
+
+
+def fingerprint(entry: Entry) -> str:
+    """A hash of the model's file, and of the local modules that its `import` statements name."""
+    return digest([hash_of_source(file) for file in local_files(entry)])
+
+
+@cache
+def shared_fingerprint() -> str:
+    """A hash of the text of the packages that every job runs. It tells installs apart, and is in no result's key."""
+    return digest([file.read_text("utf-8") for folder in _SHARED for file in sorted(folder.glob("*.py"))])
 
 
 def local_files(entry: Entry) -> list[Path]:

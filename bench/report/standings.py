@@ -15,8 +15,7 @@ from bench.evaluate.metrics import PRIMARY, best_ranks, ranking_metrics
 from bench.evaluate.significance import Tally
 from bench.evaluate.tallies import tally_answers
 from bench.protocol.options import PROTOCOLS, TASKS
-from bench.registry import find_model
-from bench.registry.fingerprint import code_of
+from bench.registry.versions import is_current
 from bench.run.records import Board, Result
 from bench.run.store import Store
 
@@ -27,7 +26,7 @@ class Row:
 
     results: list[Result]
     outdated: bool
-    """Whether the code has changed since."""
+    """Whether the model, the harness or the problem has changed since."""
     shipped: bool = False
 
     @property
@@ -128,18 +127,25 @@ def make_standings(board: Board, results: Iterable[Result], are_current: bool = 
             raise InputError(f"{result.title} was scored on other queries, and cannot share a table with these.")
     rows = []
     for candidates in by_row.values():
-        newest = max(candidates, key=lambda result: result.recorded)
-        seeds = sorted((result for result in candidates if result.key == newest.key), key=lambda result: result.seed)
-        rows.append(Row(seeds, not are_current and _is_outdated(newest)))
+        seeds = _newest_seeds(candidates)
+        rows.append(Row(seeds, not are_current and any(_is_outdated(each, board) for each in seeds)))
     rows.sort(key=lambda row: (-(row.mean(PRIMARY[board.task]) or 0), row.first.title))
     return Standings(board, rows, list(absent.values()))
 
 
-def _is_outdated(result: Result) -> bool:
-    try:
-        return code_of(find_model(result.source or result.model), result.retriever) != result.code
-    except InputError:
-        return True  # The code that made it is gone.
+def _newest_seeds(results: list[Result]) -> list[Result]:
+    """The newest result, and one for each other seed that differs in nothing else."""
+    seeds: dict[int, Result] = {}
+    for result in sorted(results, key=lambda each: each.recorded, reverse=True):
+        if all(map(result.pools_with, seeds.values())):
+            seeds.setdefault(result.seed, result)
+    return [seeds[seed] for seed in sorted(seeds)]
+
+
+def _is_outdated(result: Result, board: Board) -> bool:
+    if result.problem != board.problem:
+        return True
+    return not is_current(result.source or result.model, result.retriever, result.code, result.files)
 
 
 def standings_by_task(boards: dict[str, Board], results: list[Result]) -> list[Standings]:
@@ -182,9 +188,17 @@ def _stored(store: Store, board: Board) -> Standings:
     """A row of the user's own takes the place of a shipped one."""
     own = store.results(board)
     titles = {result.title for result in own}
-    shipped = [each for each in store.beneath.results(board) if each.title not in titles] if store.beneath else []
+    found = _shipped_results(store.beneath, board) if store.beneath else []
+    shipped = [each for each in found if each.title not in titles]
     standings = make_standings(board, own + shipped)
     return replace(standings, rows=[replace(row, shipped=row.first.title not in titles) for row in standings.rows])
+
+
+def _shipped_results(shipped: Store, board: Board) -> list[Result]:
+    """Those for the board's queries, which may have come from the same rows under another name."""
+    same = [each for each in shipped.boards() if each.asks_the_same_as(board)]
+    results = [result for each in same for result in shipped.results(each)]
+    return [replace(result, board=board.id, dataset=board.dataset) for result in results]
 
 
 def _order(board: Board) -> tuple[str, bool, bool, int]:

@@ -35,6 +35,7 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
             user=queries.user.astype(np.int32),
             query=query.astype(np.int32),
             reachable=reachable,
+            problem=problem.digest,
             slice_names=list(slices),
             slices=np.array(list(slices.values())),
         )

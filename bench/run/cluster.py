@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import dask.config
 import distributed
@@ -18,9 +19,9 @@ import distributed
 from bench.errors import InputError
 from bench.protocol.cases import Problem
 from bench.registry import Entry, find_model
-from bench.registry.fingerprint import fingerprint, local_files
+from bench.registry.fingerprint import fingerprint, local_files, shared_fingerprint
 from bench.run.executors import Executor, Order, Resources
-from bench.run.machine import choose_device, count_gpus
+from bench.run.machine import Device, choose_device, common_precision, count_gpus, precision_of
 from bench.run.processes import JobError
 from bench.run.seats import Seats, Work
 
@@ -38,7 +39,7 @@ class _Model:
     @classmethod
     def pack(cls, entry: Entry) -> "_Model":
         if not entry.search_path:
-            return cls(entry, fingerprint(entry))
+            return cls(entry, _code_of(entry))
         files = local_files(entry)
         root = Path(os.path.commonpath([*entry.search_path, *files]))
         relative = replace(
@@ -47,7 +48,7 @@ class _Model:
             search_path=tuple(folder.relative_to(root) for folder in entry.search_path),
         )
         sources = tuple((file.relative_to(root).as_posix(), file.read_bytes()) for file in files)
-        return cls(relative, fingerprint(entry), sources)
+        return cls(relative, _code_of(entry), sources)
 
     def unpack(self, root: Path) -> Entry:
         for name, source in self.sources:
@@ -58,7 +59,7 @@ class _Model:
             entry = replace(entry, file=root / entry.file, search_path=tuple(root / each for each in entry.search_path))
         else:
             entry = find_model(entry.name)
-        if fingerprint(entry) != self.code:
+        if _code_of(entry) != self.code:
             raise InputError(
                 f"A Dask worker has other code for poimark or {entry.name} than this machine. Install the same there."
             )
@@ -68,7 +69,7 @@ class _Model:
 class _Site:
     """One problem on one Dask worker. Dask drops it when the command ends or dies, which ends its processes."""
 
-    def __init__(self, packed_problem: bytes, device: str, threads: int) -> None:
+    def __init__(self, packed_problem: bytes, device: Device, threads: int) -> None:
         self._arguments = (packed_problem, device, threads)
         self.problem: Problem = pickle.loads(packed_problem)
         self.seats = Seats(device, threads)
@@ -103,7 +104,8 @@ class ClusterExecutor(Executor):
             if not self._client.nthreads():
                 logging.getLogger("poimark").warning("The scheduler at %s has no workers yet. Waiting.", address)
                 self._client.wait_for_workers(1)
-            self.device = choose_device(resources.device, self._count_gpus)
+            name = choose_device(resources.device, self._count_gpus)
+            self.device = Device(name, common_precision(list(self._client.run(_precision_of, name).values())))
         except BaseException:
             self.close()
             raise
@@ -125,7 +127,7 @@ class ClusterExecutor(Executor):
         freest = min(workers, key=lambda worker: busy[worker] / workers[worker], default=None)
         placing = {"workers": [freest], "allow_other_workers": True} if freest else {}
         pool = self._client.get_executor(pure=False, **placing)
-        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.entry), order.work)
+        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.entry), order.work, workers)
         self._placed[future] = freest
         return future
 
@@ -156,6 +158,16 @@ class ClusterExecutor(Executor):
         return min(self._client.run(_count_gpus).values())
 
 
+def first_seat(worker: str, threads: dict[str, int]) -> int:
+    """How many seats the earlier workers on the same host have, so that each worker starts at another GPU."""
+    host = urlsplit(worker).hostname
+    return sum(count for other, count in threads.items() if other < worker and urlsplit(other).hostname == host)
+
+
+def _code_of(entry: Entry) -> str:
+    return fingerprint(entry) + shared_fingerprint()
+
+
 def _allow_children() -> None:
     """Dask's workers are daemons, which may not start processes lest they leave orphans. Ours leave none."""
     multiprocessing.current_process().daemon = False
@@ -166,11 +178,16 @@ def _count_gpus() -> int:
     return count_gpus()
 
 
-def _do(site: _Site, model: _Model, work: Work) -> Any:
+def _precision_of(device: str) -> str:
+    _allow_children()
+    return precision_of(device)
+
+
+def _do(site: _Site, model: _Model, work: Work, threads: dict[str, int]) -> Any:
     _allow_children()
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     # Dask cannot interrupt a task. It only marks it when its client has gone.
-    return site.seats.mine().do(
+    return site.seats.mine(first_seat(worker.address, threads)).do(
         replace(work, entry=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
     )

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from bench.errors import InputError
 from bench.protocol.cases import Problem
-from bench.run.machine import choose_device, count_gpus, usable_threads
+from bench.run.machine import Device, find_device, usable_threads
 from bench.run.processes import JobError, Progress
 from bench.run.seats import Seats, Work
 
@@ -60,7 +60,7 @@ class Delivery(Generic[Tag]):
 
 
 class Executor(ABC):
-    device: str
+    device: Device
     is_shared = False
     """Whether other people's work may run on its machines."""
 
@@ -99,7 +99,8 @@ class Executor(ABC):
 
 class LocalExecutor(Executor):
     def __init__(self, resources: Resources) -> None:
-        self.device, self._jobs = choose_device(resources.device, count_gpus), resources.jobs or 1
+        self.device = find_device(resources.device)
+        self._jobs = resources.jobs or 1
         share = max(usable_threads() // self._jobs, 1) if self._jobs > 1 else None
         self._seats = Seats(self.device, resources.threads or share)
         self._pool, self._closed = futures.ThreadPoolExecutor(self._jobs), threading.Event()

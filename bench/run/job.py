@@ -12,46 +12,69 @@ from bench.evaluate.scoring import score_matrix
 from bench.kit import Context
 from bench.protocol.cases import Problem
 from bench.registry import Entry
-from bench.registry.description import build_model, build_retriever
+from bench.registry.description import as_json, build_model, build_retriever
+from bench.registry.watching import watch
 from bench.run.exhibits import exhibits_of
-from bench.run.machine import check_memory, describe_hardware, library_versions, peak_memory_mb
+from bench.run.guarding import Guarding
+from bench.run.machine import describe_hardware, library_versions
+from bench.run.memory import check_memory, peak_memory_mb
 from bench.run.processes import report_progress
 
 _LATENCY_QUERIES = 15
 
 
 def perform(
-    entry: Entry, problem: Problem, device: str, settings: dict[str, Any], seed: int, with_exhibits: bool = False
+    entry: Entry,
+    problem: Problem,
+    device: str,
+    settings: dict[str, Any],
+    seed: int,
+    guarding: Guarding | None = None,
+    with_exhibits: bool = False,
 ) -> dict[str, Any] | str:
     """The fields of each task's `Result`, or the reason why the model was skipped."""
+    file_watch = watch(entry)
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
-        return reason
+        return str(reason)
     check_memory(model, problem.train)
+    if not model.uses_gpu:
+        device = "cpu"
     if device != "cpu":
         torch.zeros(1, device=device)  # Starts CUDA before any clock does.
         torch.cuda.reset_peak_memory_stats(device)
-    harness = Harness(model, problem, device, report_progress, build_retriever(model))
+    guard = guarding.start(problem, device, file_watch) if guarding else None
+    harness = Harness(model, problem, device, report_progress, build_retriever(model), guard=guard)
     start = harness.clock()
     context = harness.fit(seed)
     costs = _fit_costs(context, start, harness.clock(), harness.validation_seconds)
     grades = harness.grade()
     costs |= {
         "latency_ms": _latency_ms(harness),
-        "parameters": model.count_parameters(),
+        "parameters": int(model.count_parameters() or 0),
         "peak_memory_mb": peak_memory_mb(),
-        "peak_device_memory_mb": None if device == "cpu" else torch.cuda.max_memory_allocated(device) / 2**20,
-        "hardware": describe_hardware(device),
+        "guard_seconds": guard.seconds if guard else None,
         "versions": library_versions(),
+        **_device_costs(device),
     }
-    results = {task: costs | vars(grade) for task, grade in grades.items()}
+    if guarding:
+        guarding.check_files(file_watch)
+    results = {task: as_json(costs) | {"files": file_watch.files()} | vars(grade) for task, grade in grades.items()}
     if with_exhibits:
         try:
             with torch.no_grad():
-                results[problem.task]["exhibits"] = exhibits_of(model, problem)
+                results[problem.task]["exhibits"] = as_json(exhibits_of(model, problem))
         except Exception:
             logging.getLogger("poimark").exception("The exhibits of %s failed. Its results are kept.", entry.name)
     return results
+
+
+def _device_costs(device: str) -> dict[str, Any]:
+    """A model that put nothing on the GPU ran on the CPU, and its row says so."""
+    peak_bytes = 0 if device == "cpu" else torch.cuda.max_memory_allocated(device)
+    if not peak_bytes:
+        return {"device": "cpu", "hardware": describe_hardware("cpu")}
+    return {"peak_device_memory_mb": peak_bytes / 2**20, "hardware": describe_hardware(device)}
 
 
 def _fit_costs(context: Context, start: float, end: float, validation_seconds: float) -> dict[str, Any]:
@@ -61,7 +84,7 @@ def _fit_costs(context: Context, start: float, end: float, validation_seconds: f
         "prepare_seconds": context.epoch_spans[0][0] - start if epochs else 0.0,
         "train_seconds": sum(epochs) if epochs else end - start - validation_seconds,
         "epochs": len(epochs),
-        "best_epoch": context.best_epoch,
+        "best_epoch": None if context.best_epoch is None else int(context.best_epoch),
         # The median leaves out the first epoch's warm-up.
         "seconds_per_epoch": statistics.median(epochs) if epochs else None,
     }

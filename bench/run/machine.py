@@ -1,23 +1,40 @@
-"""The device, hardware and memory of the machine that runs a job."""
+"""The device and hardware of the machine that runs a job."""
 
 import ctypes
+import logging
 import os
 import platform
 import re
+import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from bench.errors import InputError, ModelError
-from bench.kit import Checkins, Model
+from bench.errors import InputError
+from bench.kit.processor import FULL_PRECISION, PRECISION_VARIABLE, reduced_precision
+from bench.run.memory import linux_field
 from bench.run.processes import call_isolated
 
-_LIBRARY_BYTES, _BYTES_PER_CHECKIN = 400 << 20, 250
+
+@dataclass(frozen=True)
+class Device:
+    name: str = "cpu"
+    """`cpu`, `cuda` or `cuda:N`."""
+    precision: str = FULL_PRECISION
+    """What a model's `mixed_precision` gives there."""
+
+
+def find_device(wanted: str) -> Device:
+    """The device of this machine that `--device` asks for."""
+    name = choose_device(wanted, count_gpus)
+    return Device(name, precision_of(name))
 
 
 def choose_device(wanted: str, count: Callable[[], int]) -> str:
-    """`cpu` or a CUDA device that is there. `count` gives the number of GPUs."""
+    """`cpu` or a CUDA device that is there. `count` gives the number of usable GPUs."""
     wanted = wanted.lower()
     parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", wanted)
     if not parsed:
@@ -29,12 +46,53 @@ def choose_device(wanted: str, count: Callable[[], int]) -> str:
         return "cuda" if gpus else "cpu"
     if int(parsed[1] or 0) >= gpus:
         found = f"only {gpus}" if gpus else "no CUDA device"
-        raise InputError(f"--device {wanted} was asked for, but PyTorch finds {found} here. Use --device cpu or auto.")
+        raise InputError(
+            f"--device {wanted} was asked for, but PyTorch can use {found} here. Use --device cpu or auto."
+        )
     return wanted
 
 
 def count_gpus() -> int:
-    return call_isolated(_count_gpus) if _has_nvidia_driver() else 0
+    if not _has_nvidia_driver():
+        return 0
+    count, fault = call_isolated(try_gpus)
+    if fault:
+        logging.getLogger("poimark").warning("%s", fault)
+    return count
+
+
+def precision_of(device: str) -> str:
+    """The reduced precision that a job gets on this device, or on all GPUs if it is `cuda`."""
+    if device == "cpu" or os.environ.get(PRECISION_VARIABLE, "").lower() == FULL_PRECISION:
+        return reduced_precision(device)
+    return call_isolated(_precision_of_gpus, device)
+
+
+def common_precision(precisions: list[str]) -> str:
+    """Seeds may run on any of several devices, so they get a reduced precision only if all have it."""
+    return precisions[0] if len(set(precisions)) == 1 else FULL_PRECISION
+
+
+def try_gpus() -> tuple[int, str]:
+    """How many GPUs, from the first on, can run a kernel, and why the next cannot.
+
+    `torch.cuda.is_available` is also true for a GPU that is too old for the installed build.
+    """
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    for number in range(count):
+        try:
+            (torch.ones(1, device=f"cuda:{number}") + 1).item()
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            return number, f"PyTorch {torch.__version__} cannot use GPU {number}, so it is left out: {cause}"
+    return count, ""
+
+
+def _precision_of_gpus(device: str) -> str:
+    devices = [f"cuda:{number}" for number in range(try_gpus()[0])] if device == "cuda" else [device]
+    return common_precision([reduced_precision(each) for each in devices])
 
 
 def _has_nvidia_driver() -> bool:
@@ -46,12 +104,6 @@ def _has_nvidia_driver() -> bool:
     return True
 
 
-def _count_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
 def usable_threads() -> int:
     """The cores that this process may use, or `OMP_NUM_THREADS` if that is set."""
     from joblib import cpu_count
@@ -60,7 +112,7 @@ def usable_threads() -> int:
     return int(limit) if limit.isdecimal() else cpu_count(only_physical_cores=True)
 
 
-def prepare_process(threads: int | None) -> None:
+def prepare_process(device: Device, threads: int | None) -> None:
     """Set up a process that fits models. Without `threads`, the libraries choose."""
     import numba
     import torch
@@ -68,6 +120,11 @@ def prepare_process(threads: int | None) -> None:
 
     from bench.run.denormals import flush_denormal_results
 
+    os.environ[PRECISION_VARIABLE] = device.precision
+    if device.name != "cpu":
+        # Otherwise sums such as `index_add` come in another order each time, and a seed does not repeat.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)
     flush_denormal_results()
     _keep_freed_memory()
     if threads:
@@ -85,32 +142,13 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
-def check_memory(model: Model, train: Checkins) -> None:
-    """Refuse a fit that the system would kill later."""
-    needed, present = _LIBRARY_BYTES + _BYTES_PER_CHECKIN * len(train) + model.memory_bytes(train), _memory_bytes()
-    if needed > present:
-        raise ModelError(
-            f"it would need about {needed / 2**30:,.1f} GB of memory, and this machine has {present / 2**30:,.1f} GB. "
-            "Raise --min-poi-checkins, choose an area with --bbox, or --set a smaller width."
-        )
-
-
-def _memory_bytes() -> int:
-    """The machine's, or a container's limit."""
-    import psutil
-
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else ""
-    return min(psutil.virtual_memory().total, int(text) if text.isdecimal() else sys.maxsize)
-
-
 def describe_hardware(device: str) -> str:
     import torch
 
     if device != "cpu":
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
-    processor = _linux_field("cpuinfo", "model name") or platform.processor() or platform.machine()
+    processor = linux_field("cpuinfo", "model name") or platform.processor() or platform.machine()
     return f"{processor}, {threads} thread{'s' * (threads > 1)}"
 
 
@@ -119,16 +157,14 @@ def library_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in libraries}
 
 
-def peak_memory_mb() -> float | None:
-    """This process's peak resident memory. On Linux, `ru_maxrss` would include its parent's."""
-    if sys.platform == "darwin":
-        import resource
-
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    peak = _linux_field("self/status", "VmHWM")
-    return int(peak.split()[0]) / 1024 if peak else None
-
-
-def _linux_field(file: str, name: str) -> str | None:
-    found = sys.platform == "linux" and re.search(rf"^{name}\s*:\s*(.+)", Path("/proc", file).read_text(), re.M)
-    return found[1] if found else None
+@cache
+def current_commit() -> str:
+    """The commit of poimark's checkout, or nothing if it is not installed from one."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return ""
+    try:
+        found = subprocess.run(["git", "-C", root, "rev-parse", "HEAD"], capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+    return found.stdout.strip()

@@ -1,34 +1,26 @@
 """From a request to its jobs, cheapest first."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.data.datasets import Dataset
 from bench.data.hashing import digest
-from bench.errors import InputError, unknown_name
+from bench.errors import InputError
+from bench.kit.processor import FULL_PRECISION
+from bench.protocol.cases import Problem, make_problem
 from bench.protocol.options import FITTED_FOR, Protocol
-from bench.registry import Entry
 from bench.registry.defaults import TunedDefaults, tuned_defaults
-from bench.registry.description import Description, describe
-from bench.registry.fingerprint import code_of, fingerprint
-from bench.run.processes import JobError, call_isolated
+from bench.registry.description import Description
+from bench.registry.files import are_unchanged
+from bench.run.contestants import Contestant, described
+from bench.run.guarding import Guarding
+from bench.run.machine import Device
+from bench.run.namesakes import is_namesake
 from bench.run.records import Result, Tuning, protocol_of
 from bench.run.request import Request
 from bench.run.store import Store
-
-
-@dataclass(frozen=True)
-class Contestant:
-    entry: Entry
-    description: Description
-    """For its main task."""
-    code: str
-    tasks: list[str]
-    asked: list[str]
-    """The settings that the user gave."""
-    left_out: bool
-    """Whether it is too slow for `--all`, and was not named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +31,23 @@ class Job:
     description: Description
     """For this task, and after any tuning."""
     dataset: Dataset
-    protocol: Protocol
-    fitted_for: str
-    seed: int
-    device: str
+    problem: Problem
+    machine: Device
     preset: str
     label: str
+    is_guarded: bool
+    seed: int = 0
     tuning: Tuning | None = None
     adopted: TunedDefaults | None = None
     """The study behind its defaults, if that was on this data."""
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.problem.split.protocol
+
+    @property
+    def fitted_for(self) -> str:
+        return self.problem.task
 
     @property
     def tasks(self) -> list[str]:
@@ -58,24 +58,48 @@ class Job:
     def cost(self) -> float:
         return self.description.cost
 
-    def key(self, task: str) -> str:
-        model, data = self.contestant, self.dataset
-        return digest(
-            [data.name, data.log.digest, vars(self.protocol), task],
-            [model.entry.name, model.code, self.description.settings, self.device.partition(":")[0]],
-        )
+    @property
+    def device(self) -> str:
+        return self.machine.name if self.description.uses_gpu else "cpu"
 
-    def wording(self) -> dict[str, Any]:
+    @property
+    def precision(self) -> str:
+        return self.machine.precision if self.description.settings.get("mixed_precision") else FULL_PRECISION
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """The settings that the user gave."""
+        return {name: self.description.settings[name] for name in sorted(self.contestant.asked)}
+
+    @property
+    def guarding(self) -> Guarding | None:
+        return Guarding(self.dataset.checkins_file) if self.is_guarded else None
+
+    def key(self, task: str) -> str:
+        """All that is known to decide the numbers before the job runs, but for the seed."""
+        model, description = self.contestant, self.description
+        code = [model.entry.name, model.code, description.files]
+        machine = [self.device.partition(":")[0], self.precision]
+        return digest(self.problem.digest, task, code, description.settings, machine)
+
+    def wording(self, task: str, metrics: Mapping[str, float]) -> dict[str, Any]:
         """The fields that depend on how the job was asked for, and not on its numbers."""
         changed, effort = self.description.changed, {}
         if tuning := self.tuning:
             tuned = tuning.default_settings | tuning.best_settings
-            asked = {key: self.description.settings[key] for key in self.contestant.asked}
-            changed = {key: value for key, value in asked.items() if value != tuned.get(key)}
-            effort = tuning.effort | {"older_code": tuning.code != self.contestant.code}
+            asked = self.pinned
+            changed = {key: value for key, value in asked.items() if value != tuned.get(key) or key in tuning.pinned}
+            effort = tuning.effort | {"older_code": not _is_of_this_code(tuning, self.contestant)}
         elif self.adopted:
             effort = self.adopted.effort | {"adopted_from": self.adopted.protocol}
+        is_comparable = self.protocol.is_as_published and self.dataset.origin == "official"
+        figures = self.description.published.get(self.dataset.name, {}) if is_comparable else {}
         return {
+            "dataset": self.dataset.name,
+            "protocol": self.protocol.name,
+            "task": task,
+            "source": self.contestant.source,
+            "published": {name: value for name, value in figures.items() if name in metrics},
             "label": self.label,
             "preset": self.preset,
             "changed": changed,
@@ -87,75 +111,53 @@ class Job:
         return [self.result(task, status=status, reason=reason, traceback=traceback) for task in self.tasks]
 
     def result(self, task: str, **fields: Any) -> Result:
-        description = self.description
-        comparable = not self.protocol.is_strict and self.dataset.origin == "official"
-        figures = description.published.get(self.dataset.name, {}) if comparable else {}
+        planned: dict[str, Any] = {"device": self.device, "key": self.key(task)}
         return Result(
             model=self.contestant.entry.name,
-            dataset=self.dataset.name,
-            protocol=self.protocol.name,
-            task=task,
             seed=self.seed,
             target_time=self.protocol.target_time,
-            published={name: value for name, value in figures.items() if name in fields.get("metrics", {})},
-            settings=description.settings,
-            device=self.device,
+            settings=self.description.settings,
+            precision=self.precision,
+            problem=self.problem.digest,
             code=self.contestant.code,
-            source=str(self.contestant.entry.file) if self.contestant.entry.search_path else "",
-            retriever=description.retriever,
-            key=self.key(task),
-            **self.wording(),
-            **fields,
+            fingerprint=self.contestant.fingerprint,
+            retriever=self.description.retriever,
+            job_key=self.key(task),
+            **self.wording(task, fields.get("metrics", {})),
+            **planned | fields,
         )
 
 
-def enter_models(request: Request, store: Store) -> list[Contestant]:
-    """Resolve every model's settings, so that a misspelt one fails before any training."""
-    contestants = []
-    for entry, named in request.entries().items():
-        description = described(entry, request.preset, request.changes, store)
-        if tasks := request.tasks_of(description.tasks, named):
-            code, asked = (
-                code_of(entry, description.retriever),
-                [*filter(description.settings.__contains__, request.changes)],
-            )
-            contestants.append(Contestant(entry, description, code, tasks, asked, not (named or description.in_all)))
-    known = {key for contestant in contestants for key in contestant.description.settings}
-    for key in request.changes.keys() - known:
-        names = ", ".join(contestant.entry.name for contestant in contestants)
-        raise unknown_name("setting" if request.all_models else f"{names} setting", key, known)
-    return contestants
-
-
-def on_main_tasks(request: Request, contestants: list[Contestant]) -> list[Contestant]:
-    """Each on its main task alone, unless the request names tasks."""
-    if request.tasks or request.protocol.target_time:
-        return contestants
-    return [replace(model, tasks=model.description.tasks[:1]) for model in contestants]
-
-
 def plan_jobs(
-    request: Request, contestants: list[Contestant], dataset: Dataset, device: str, store: Store
+    request: Request, contestants: list[Contestant], dataset: Dataset, machine: Device, store: Store
 ) -> list[Job]:
+    fits = [(model, task) for model in contestants for task in dict.fromkeys(map(FITTED_FOR.__getitem__, model.tasks))]
+    tasks = dict.fromkeys(task for _, task in fits)
+    problems = {task: make_problem(dataset, request.protocol_of(task), task) for task in tasks}
     jobs = []
-    for model in contestants:
-        for task in dict.fromkeys(FITTED_FOR[task] for task in model.tasks):
-            job = _at_defaults(request, model, dataset, task, device, store)
-            job = _tuned(job, request.changes, store) if request.tuned else job
-            variants = [_variant(job, label, changes, store) for label, changes in request.variants.items()]
-            jobs += [replace(each, seed=seed) for each in variants or [job] for seed in range(request.seeds)]
+    for model, task in fits:
+        is_guarded = request.leak_guard and not model.entry.is_ours
+        job = Job(
+            model, model.description, dataset, problems[task], machine, request.preset, request.row_label, is_guarded
+        )
+        if not model.fault:
+            job = _at_defaults(job, request.changes, store)
+        if request.tuned and not model.fault:
+            job = _tuned(job, request.changes, store)
+        variants = [_variant(job, label, changes, store) for label, changes in request.variants.items()]
+        jobs += [replace(each, seed=seed) for each in variants or [job] for seed in range(request.seeds)]
     return sorted(jobs, key=lambda job: (job.seed, job.cost))
 
 
-def _at_defaults(request: Request, model: Contestant, dataset: Dataset, task: str, device: str, store: Store) -> Job:
-    defaults, description = tuned_defaults(model.entry) if request.preset == "default" else {}, model.description
-    if defaults and task != FITTED_FOR[description.tasks[0]]:
-        description = described(model.entry, request.preset, request.changes, store, task)
-    job = Job(
-        model, description, dataset, request.protocol_of(task), task, 0, device, request.preset, request.row_label
-    )
+def _at_defaults(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
+    entry, task, log = job.contestant.entry, job.fitted_for, job.dataset.log
+    defaults = tuned_defaults(entry) if job.preset == "default" else {}
+    if defaults and task != FITTED_FOR[job.description.tasks[0]]:
+        job = replace(job, description=described(entry, job.preset, changes, store, task))
     adopted = defaults.get(task)
-    return replace(job, adopted=adopted) if adopted and adopted.data_digest == dataset.log.digest else job
+    if adopted and (adopted.data_identity == log.identity or adopted.data_digest == log.digest):
+        return replace(job, adopted=adopted)
+    return job
 
 
 def _variant(job: Job, label: str, changes: Mapping[str, Any], store: Store) -> Job:
@@ -165,34 +167,32 @@ def _variant(job: Job, label: str, changes: Mapping[str, Any], store: Store) -> 
 
 
 def _tuned(job: Job, changes: Mapping[str, Any], store: Store) -> Job:
-    """The job with the settings of the latest study on the same question; one with its label goes first."""
-    entry, asked = job.contestant.entry, (job.dataset.log.digest, job.protocol, job.fitted_for, job.preset)
-    fitting = [
+    """The job with the settings of the latest study that serves it; one with its label goes first."""
+    model, asked = job.contestant, (job.dataset.log.digest, job.protocol, job.fitted_for, job.preset)
+    on_this_question = [
         each
-        for each in store.tunings(entry.name)
-        if (each.data_digest, protocol_of(each), each.task, each.preset) == asked and each.label in (job.label, "")
+        for each in store.tunings(model.entry.name)
+        if (each.data_digest, protocol_of(each), each.task, each.preset) == asked
+        and each.label in (job.label, "")
+        and not is_namesake(each, model)
     ]
+    fitting = [each for each in on_this_question if each.pinned.items() <= job.description.settings.items()]
+    if on_this_question and not fitting:
+        pins = " ".join(f"--set {key}={value}" for key, value in on_this_question[-1].pinned.items())
+        logging.getLogger("poimark").warning(
+            "%s was tuned with %s, so its tuned settings serve only runs that give that too.", model.entry.name, pins
+        )
     if not fitting:
         return job
-    tuning = max(reversed(fitting), key=lambda each: (each.label == job.label, each.code == job.contestant.code))
+    tuning = max(reversed(fitting), key=lambda each: (each.label == job.label, _is_of_this_code(each, model)))
     if job.adopted and job.adopted.effort == tuning.effort:
         return job  # That study's best settings are the defaults now.
     try:
-        description = described(entry, job.preset, tuning.best_settings | dict(changes), store, job.fitted_for)
+        description = described(model.entry, job.preset, tuning.best_settings | dict(changes), store, job.fitted_for)
     except InputError as error:
         raise InputError(f"{error} The other settings are tuned ones; --untuned leaves them out.") from error
     return replace(job, description=description, tuning=tuning)
 
 
-def described(entry: Entry, preset: str, changes: Mapping[str, Any], store: Store, task: str = "") -> Description:
-    """Importing a model takes seconds, so a run whose results are all stored asks the store instead."""
-    asked = repr([preset, task, sorted(changes.items()), tuned_defaults(entry)])
-    name = digest(entry.name, entry.attribute, fingerprint(entry), asked)
-    if (known := store.recall(name)) is not None:
-        return Description(**known)
-    try:
-        description = call_isolated(describe, entry, preset, dict(changes), task)
-    except JobError as error:
-        raise InputError(f"{entry.file} could not be imported: {error}") from error
-    store.remember(name, asdict(description))
-    return description
+def _is_of_this_code(tuning: Tuning, model: Contestant) -> bool:
+    return tuning.code == model.code and are_unchanged(tuning.files, model.entry)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -11,19 +12,22 @@ import traceback
 import types
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
-from bench.errors import InputError, ModelError
+from bench.errors import InputError, LeakError, ModelError
 
 Progress = Callable[[float, str], None]
 _REPORT_EVERY_SECONDS = 0.2
-_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+# On macOS, system libraries such as Metal's abort a process that uses them after a fork.
+_FORKS = "forkserver" in multiprocessing.get_all_start_methods() and sys.platform != "darwin"
 _starting = threading.Lock()
 _parent: Connection | None = None
 _last_report = 0.0
+_watchers: list[subprocess.Popen[bytes]] = []
 
 
 class JobError(Exception):
@@ -37,8 +41,12 @@ class JobError(Exception):
         return self.message
 
 
+class LeakingJobError(JobError):
+    """The leak guard stopped the function."""
+
+
 class Worker:
-    """A process that keeps its state between calls. It ends with this object, and with this process."""
+    """A process that keeps its state between calls. It and all that it starts end with this object, or this process."""
 
     def __init__(self) -> None:
         context = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
@@ -75,8 +83,11 @@ class Worker:
                         return value
                     case ("raised", error):
                         raise error
+                    case None if not self._process.is_alive() and not self._pipe.poll():
+                        raise EOFError  # Processes that it started still hold the pipe open.
         except (EOFError, ConnectionError):
             self._process.join()
+            self.close()
             raise JobError(_cause_of_death(self._process.exitcode)) from None
         self.close()
         raise JobError("it was stopped.")
@@ -99,7 +110,7 @@ def report_progress(share: float, text: str) -> None:
     global _last_report  # noqa: PLW0603
     if _parent is not None and time.monotonic() - _last_report > _REPORT_EVERY_SECONDS:
         _last_report = time.monotonic()
-        _parent.send(("progress", share, text))
+        _parent.send(("progress", float(share), str(text)))
 
 
 def ask_caller(*question: Any) -> Any:
@@ -135,6 +146,11 @@ def _main_hidden() -> Iterator[None]:
 
 
 def _end(process: multiprocessing.Process, pipe: Connection) -> None:
+    if os.name == "posix" and process.pid:
+        with suppress(OSError):  # It may not have made its group yet.
+            os.killpg(process.pid, signal.SIGKILL)
+    elif process.pid:
+        _kill_children(process.pid)
     process.kill()
     process.join()
     pipe.close()
@@ -144,7 +160,7 @@ def _serve(parent: Connection) -> None:
     global _parent  # noqa: PLW0603
     _parent = parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _end_with_parent()
     if _FORKS:
         # Otherwise the locks that libraries make here would be named, and reported as leaked after a kill.
         multiprocessing.set_start_method("fork", force=True)
@@ -161,6 +177,8 @@ def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
         return "done", function(*arguments)
     except InputError as error:
         return "raised", InputError(str(error))
+    except LeakError as error:
+        return "raised", LeakingJobError(f"the leak guard stopped it: {error}", error.trace)
     except ModelError as error:
         return "raised", JobError(str(error))
     except Exception as error:
@@ -169,15 +187,36 @@ def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
         sys.stdout.flush()
 
 
-def _exit_with_parent() -> None:
+def _end_with_parent() -> None:
+    """See to it that this process, and any that a model starts, end when the parent does, however it does."""
     parent = multiprocessing.parent_process()
     assert parent is not None
+    if os.name != "posix":
+        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+        return
+    os.setsid()
+    # A thread could not do this while compiled code holds the interpreter's lock. The read ends with the parent.
+    watcher = ["/bin/sh", "-c", "read -r line; kill -s KILL 0"]
+    _watchers.append(subprocess.Popen(watcher, stdin=parent.sentinel, stdout=subprocess.DEVNULL))
+
+
+def _exit_after(parent: BaseProcess) -> None:
     parent.join()
+    _kill_children(os.getpid())
     os._exit(1)
+
+
+def _kill_children(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            child.kill()
 
 
 def _cause_of_death(status: int | None) -> str:
     if status is None or status >= 0:
         return f"its process ended with exit status {status}."
     hint = " The machine may have run out of memory." if -status == signal.SIGKILL else ""
-    return f"its process was killed by {signal.Signals(-status).name}.{hint}"
+    name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
+    return f"its process was killed by {name}.{hint}"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bench.protocol.options import Protocol
+from bench.registry.files import differing
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,13 @@ class Board:
     slice_names: list[str] = field(default_factory=list)
     slices: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
     """(slices, targets)."""
+    problem: str = ""
+    """The digest of the problem that these queries last stood in. A result of another problem is outdated."""
+
+    def asks_the_same_as(self, other: "Board") -> bool:
+        """Whether their results can share a table, whatever the data was called."""
+        is_same_problem = bool(self.problem) and (self.problem, self.task) == (other.problem, other.task)
+        return self.id == other.id or is_same_problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +77,7 @@ class Result:
     train_seconds: float | None = None
     fit_seconds: float | None = None
     score_seconds: float | None = None
+    guard_seconds: float | None = None
     latency_ms: float | None = None
     parameters: int | None = None
     peak_memory_mb: float | None = None
@@ -76,13 +85,27 @@ class Result:
     beside_others: bool = False
     """Whether other jobs ran at the same time, and so may have slowed this one."""
     device: str = "cpu"
+    precision: str = ""
+    """Of matrix products in training. It is empty in results from before it was recorded."""
     hardware: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    commit: str = ""
+    problem: str = ""
     code: str = ""
+    """A hash of the declared versions."""
+    fingerprint: str = ""
+    """A hash of the model's source. It is not keyed, and serves to point out an edit to one of our models."""
     source: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+    """For a user's model, the hash of each file that its process read."""
     retriever: str = ""
+    leak_guard: Literal["", "passed", "off"] = ""
+    job_key: str = ""
+    """Covers all that is known to decide the numbers before the job runs, but for the seed."""
+    revision: int = 0
+    """It rises when `--force` gives other numbers than were stored, so that the earlier seeds are not pooled."""
     key: str = ""
-    """Covers all that decides the numbers, but for the seed."""
+    """The job's key, with the files and the revision."""
     board: str = ""
     recorded: str = ""
     reused: bool = False
@@ -94,6 +117,13 @@ class Result:
     @property
     def title(self) -> str:
         return _title(self.model, self.label)
+
+    def pools_with(self, other: "Result") -> bool:
+        """Whether the two differ in nothing but their seeds."""
+        if not self.job_key:
+            return self.key == other.key
+        is_same_job = (self.job_key, self.revision) == (other.job_key, other.revision)
+        return is_same_job and not differing(self.files, other.files)
 
 
 @dataclass(frozen=True)
@@ -124,6 +154,10 @@ class Tuning:
     """For each best setting at an end of its range, `lower` or `upper`."""
     importance: dict[str, float]
     recorded: str
+    pinned: dict[str, Any] = field(default_factory=dict)
+    """The settings that were held at a value of the user's. The study serves only runs that have these values."""
+    source: str = ""
+    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

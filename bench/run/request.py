@@ -12,6 +12,8 @@ from bench.protocol.options import TASKS, Protocol
 from bench.registry import Entry, find_model, registered_models
 from bench.registry.description import check_preset
 
+MAX_SEEDS = 1000
+
 
 @dataclass(frozen=True)
 class Request:
@@ -27,6 +29,8 @@ class Request:
     force: bool = False
     tuned: bool = True
     """Whether to use the settings that `tune` found."""
+    leak_guard: bool = True
+    """Whether to guard users' models against leaks."""
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For a study: each label, and the settings that it changes besides."""
 
@@ -36,8 +40,7 @@ class Request:
         for task in set(self.tasks) - set(TASKS):
             raise unknown_name("task", task, TASKS)
         check_preset(self.preset)
-        if self.seeds < 1:
-            raise InputError(f"--seeds must be at least 1, not {self.seeds}.")
+        check_seeds(self.seeds)
         if self.protocol.target_time and self.tasks and "next" not in self.tasks:
             raise InputError("--target-time applies to the task `next` only.")
 
@@ -67,3 +70,8 @@ class Request:
 
     def protocol_of(self, task: str) -> Protocol:
         return self.protocol if task == "next" else replace(self.protocol, target_time=False)
+
+
+def check_seeds(seeds: int) -> None:
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"--seeds must be at least 1 and at most {MAX_SEEDS:,}, not {seeds:,}.")

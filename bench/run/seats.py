@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bench.errors import InputError, ModelError
 from bench.protocol.cases import Problem
 from bench.registry import Entry
+from bench.run.machine import Device, prepare_process, try_gpus
 from bench.run.processes import Progress, Worker, call_named
 
 _held: Problem | None = None
@@ -25,7 +27,7 @@ class Work:
 
 
 class Seat:
-    def __init__(self, number: int, device: str, threads: int | None) -> None:
+    def __init__(self, number: int, device: Device, threads: int | None) -> None:
         self._number, self._device, self._threads = number, device, threads
         self._worker: Worker | None = None
         self._serves: tuple[Entry, Problem] | None = None
@@ -35,8 +37,8 @@ class Seat:
             if self._worker is None or self._serves != (work.entry, problem):
                 self.leave()
                 self._worker, self._serves = Worker(), (work.entry, problem)
-                self._worker.call(_settle, problem, self._threads, unwanted=unwanted)
-            value = self._worker.call(_do, work, self._device, self._number, progress=progress, unwanted=unwanted)
+                self._worker.call(_settle, problem, self._device, self._threads, unwanted=unwanted)
+            value = self._worker.call(_do, work, self._device.name, self._number, progress=progress, unwanted=unwanted)
         except BaseException:
             self.leave()  # Whatever went wrong may have left the process unfit for more.
             raise
@@ -53,33 +55,36 @@ class Seat:
 class Seats:
     """One for each thread that asks."""
 
-    def __init__(self, device: str, threads: int | None) -> None:
+    def __init__(self, device: Device, threads: int | None) -> None:
         self._device, self._threads = device, threads
         self._taken: dict[int, Seat] = {}
         self._lock = threading.Lock()
 
-    def mine(self) -> Seat:
+    def mine(self, first_number: int = 0) -> Seat:
+        """Seats take GPUs by their numbers, which start at `first_number` where other workers share the machine."""
         with self._lock:
-            return self._taken.setdefault(threading.get_ident(), Seat(len(self._taken), self._device, self._threads))
+            seat = Seat(first_number + len(self._taken), self._device, self._threads)
+            return self._taken.setdefault(threading.get_ident(), seat)
 
     def close(self) -> None:
         for seat in self._taken.values():
             seat.leave()
 
 
-def _settle(problem: Problem, threads: int | None) -> None:
-    from bench.run.machine import prepare_process
-
+def _settle(problem: Problem, device: Device, threads: int | None) -> None:
     global _held  # noqa: PLW0603
     _held = problem
-    prepare_process(threads)
+    prepare_process(device, threads)
 
 
 def _do(work: Work, device: str, seat: int) -> Any:
     import torch
 
     if device == "cuda":
-        device = f"cuda:{seat % torch.cuda.device_count()}"
+        device = f"cuda:{seat % try_gpus()[0]}"
     if device != "cpu":
         torch.cuda.set_device(device)
-    return call_named(work.function, work.entry, _held, device, *work.arguments)
+    try:
+        return call_named(work.function, work.entry, _held, device, *work.arguments)
+    except InputError as error:
+        raise ModelError(str(error)) from error  # The request was checked, so this is the fault of one job.

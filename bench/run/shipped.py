@@ -25,4 +25,4 @@ def open_store(out: str | Path, with_shipped: bool) -> Store:
 def has_shipped(boards: Iterable[Board]) -> bool:
     """Whether rows ship for the queries of any of these."""
     shipped = shipped_store().boards() if importlib.util.find_spec(_PACKAGE) else []
-    return not {board.id for board in boards}.isdisjoint(board.id for board in shipped)
+    return any(board.asks_the_same_as(each) for board in boards for each in shipped)

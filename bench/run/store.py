@@ -4,31 +4,36 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bench.archive import DAMAGE, read_archive, write_archive
+from bench.archive import DAMAGE, DamagedError, write_archive
 from bench.cache import atomic_write
 from bench.data.hashing import digest
 from bench.errors import InputError
+from bench.run.reading import FORMAT_VERSION, metrics_of, read_board, read_result, read_tuning
 from bench.run.records import Board, Result, Tuning, plain_fields, question_of
 
-FORMAT_VERSION = 2
-"""Format 1 lacks fields that have defaults, so it is read as it is."""
-_Record = TypeVar("_Record", Board, Result, Tuning)
+_Value = TypeVar("_Value")
 
 
 class Store:
-    """One folder for each board, holding `board.npz` and one file for each result."""
+    """One folder for each board, holding `board.npz` and one file for each result.
+
+    A file is known by what it holds, so folders may be renamed, and a copy of a file counts once.
+    """
 
     def __init__(self, root: str | Path, beneath: "Store | None" = None) -> None:
         """Tables and the report take from `beneath` what this store lacks."""
-        self.root, self.beneath = Path(root).expanduser(), beneath
+        self.root = Path(root).expanduser()
+        self.beneath = beneath
+        self._read_before: dict[tuple[Any, ...], Any] = {}
 
     def check_writable(self) -> None:
         with self._writing():
@@ -36,11 +41,15 @@ class Store:
             tempfile.TemporaryFile(dir=self.root).close()
 
     def save(self, board: Board, result: Result) -> None:
-        folder = self._folder(board)
-        stored = _read(folder / "board.npz", Board)
-        if stored is None or (board.slice_names and not stored.slice_names):
-            self._write(folder / "board.npz", board)
+        self.save_board(board)
         self._write(self._result_file(board, result), result)
+
+    def save_board(self, board: Board) -> None:
+        """Write the board, unless the stored one says the same."""
+        for folder in self._folders(board):
+            stored = self._read(folder / "board.npz", read_board)
+            if stored is None or plain_fields(stored) != plain_fields(board):
+                self._write(folder / "board.npz", board)
 
     def adopt(self, board: Board, results: list[Result], source: "Store") -> None:
         """Take these rows from another store, in place of theirs for the same question, on whatever data or split."""
@@ -50,44 +59,45 @@ class Store:
                 self.save_exhibits(board, result, exhibits)
         if results and (portrait := source.portrait(board)):
             self.save_portrait(board, portrait)
-        titles, kept = {each.title for each in results}, {self._result_file(board, each) for each in results}
+        titles = {each.title for each in results}
+        kept = {self._result_file(board, each) for each in results}
         for other in (each for each in self.boards() if question_of(each) == question_of(board)):
-            stored = {self._result_file(other, each): each for each in self.results(other)}
+            stored = self._result_files(other, None, _read_and_measure)
             with self._writing():
                 self._drop(other, stored, {path for path, each in stored.items() if each.title in titles} - kept)
 
-    def find(self, key: str, seed: int, label: str) -> tuple[Board, Result] | None:
-        """A finished result with this key and seed; under this label if there is one."""
-        found = [
-            (board, result)
-            for path in sorted(self.root.glob(f"*/*.{key}.{seed}.*.npz"))
-            if (board := _read(path.with_name("board.npz"), Board)) and (result := _read(path, Result))
-        ]
-        return min(found, key=lambda pair: pair[1].label != label, default=None)
-
     def boards(self) -> list[Board]:
-        return [board for path in sorted(self.root.glob("*/board.npz")) if (board := _read(path, Board))]
+        return list({board.id: board for board in self._board_files().values()}.values())
 
     def results(self, board: Board, model: str | None = None) -> list[Result]:
-        paths = sorted(self._folder(board).glob(f"{safe_name(model) if model else '*'}.*.npz"))
-        return [result for path in paths if (result := _read(path, Result)) and model in (None, result.model)]
+        """The board's results, or those of one model, with metrics computed from their ranks."""
+        return list(self._result_files(board, model, _read_and_measure).values())
+
+    def results_as_written(self, board: Board) -> list[Result]:
+        """The board's results, with the metrics that their ranks gave when they were stored."""
+        return list(self._result_files(board, None, read_result).values())
 
     def save_tuning(self, tuning: Tuning) -> None:
-        self._write(self.tuning_folder / f"{safe_name(tuning.model)}.{digest(tuning.study)}.npz", tuning)
+        self._write(self._tuning_file(tuning), tuning)
+
+    def drop_tuning(self, tuning: Tuning) -> None:
+        with self._writing():
+            self._tuning_file(tuning).unlink(missing_ok=True)
 
     def tunings(self, model: str | None = None) -> list[Tuning]:
         """Oldest first."""
         paths = self.tuning_folder.glob(f"{safe_name(model) if model else '*'}.*.npz")
-        found = [tuning for path in paths if (tuning := _read(path, Tuning)) and model in (None, tuning.model)]
-        return (self.beneath.tunings(model) if self.beneath else []) + sorted(found, key=lambda each: each.recorded)
+        found = [tuning for path in paths if (tuning := self._read(path, read_tuning))]
+        own = sorted((each for each in found if model in (None, each.model)), key=lambda each: each.recorded)
+        return (self.beneath.tunings(model) if self.beneath else []) + own
 
     @property
     def tuning_folder(self) -> Path:
         return self.root / "tuning"
 
-    def recall(self, name: str) -> Any:
-        """A value kept by `remember`, or None."""
-        return self._read_json(f".memo/{name}.json")
+    def recall(self, name: str, build: Callable[[Any], _Value]) -> _Value | None:
+        """What `build` makes of a value kept by `remember`, or None."""
+        return self.read_json(f".memo/{name}.json", build)
 
     def remember(self, name: str, value: Any) -> None:
         """Keep a JSON value that could be worked out again, only slowly."""
@@ -97,13 +107,15 @@ class Store:
         self.write_json(self._exhibits_file(board, result), exhibits)
 
     def exhibits(self, board: Board, result: Result) -> list[dict[str, Any]]:
-        return self._read_json(self._exhibits_file(board, result)) or []
+        own = self.read_json(self._exhibits_file(board, result), list)
+        return own or (self.beneath.exhibits(board, result) if self.beneath else [])
 
     def save_portrait(self, board: Board, portrait: dict[str, Any]) -> None:
-        self.write_json(f"{self._folder(board).name}/portrait.json", portrait)
+        self.write_json(f"{self._folders(board)[0].name}/portrait.json", portrait)
 
     def portrait(self, board: Board) -> dict[str, Any] | None:
-        return self._read_json(f"{self._folder(board).name}/portrait.json")
+        own = self.read_json(f"{self._folders(board)[0].name}/portrait.json", dict)
+        return own or (self.beneath.portrait(board) if self.beneath else None)
 
     @property
     def figures_folder(self) -> Path:
@@ -111,13 +123,11 @@ class Store:
 
     def write_json(self, name: str, value: Any) -> None:
         with self._writing(), atomic_write(self.root / name) as file:
-            file.write(json.dumps(value).encode())
+            file.write(json.dumps({"checksum": digest(value), "value": value}).encode())
 
-    def _read_json(self, name: str) -> Any:
-        try:
-            return json.loads((self.root / name).read_bytes())
-        except (OSError, ValueError):
-            return self.beneath and self.beneath._read_json(name)
+    def read_json(self, name: str, build: Callable[[Any], _Value]) -> _Value | None:
+        """What `build` makes of the stored value. It is None if the file is missing or damaged."""
+        return self._read(self.root / name, lambda path: build(_read_checked_json(path)), is_cached=False)
 
     def _drop(self, board: Board, stored: dict[Path, Result], unwanted: set[Path]) -> None:
         """With their exhibits, and with the board if they were its last results."""
@@ -126,21 +136,58 @@ class Store:
             path.unlink()
             if (exhibits := self._exhibits_file(board, stored[path])) not in staying:
                 (self.root / exhibits).unlink(missing_ok=True)
-        if unwanted and not staying:
+        if not unwanted or staying:
+            return
+        for folder in self._folders(board):
             for name in ("board.npz", "portrait.json"):
-                (self._folder(board) / name).unlink(missing_ok=True)
+                (folder / name).unlink(missing_ok=True)
             with suppress(OSError):  # Whatever else lies there stays.
-                self._folder(board).rmdir()
+                folder.rmdir()
+
+    def _board_files(self) -> dict[Path, Board]:
+        paths = sorted(self.root.glob("*/board.npz"))
+        return {path: board for path in paths if (board := self._read(path, read_board))}
+
+    def _result_files(
+        self, board: Board, model: str | None, read: Callable[[Path, Board], Result | None]
+    ) -> dict[Path, Result]:
+        pattern = f"{safe_name(model) if model else '*'}.*.npz"
+        paths = sorted(path for folder in self._folders(board) for path in folder.glob(pattern))
+        found = {path: self._read(path, read, board) for path in paths}
+        return {path: result for path, result in found.items() if result and model in (None, result.model)}
+
+    def _folders(self, board: Board) -> list[Path]:
+        """The folders that hold this board, or else the one that it would get."""
+        found = [path.parent for path, stored in self._board_files().items() if stored.id == board.id]
+        return found or [self.root / f"{safe_name(board.dataset)}-{board.protocol}-{board.task}-{board.id}"]
 
     def _result_file(self, board: Board, result: Result) -> Path:
         label = digest(result.label)[:8] if result.label else "0"
-        return self._folder(board) / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz"
+        return self._folders(board)[0] / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz"
 
     def _exhibits_file(self, board: Board, result: Result) -> str:
-        return f"{self._folder(board).name}/{safe_name(result.model)}.{result.key}.exhibits.json"
+        return f"{self._folders(board)[0].name}/{safe_name(result.model)}.{result.key}.exhibits.json"
 
-    def _folder(self, board: Board) -> Path:
-        return self.root / f"{safe_name(board.dataset)}-{board.protocol}-{board.task}-{board.id}"
+    def _tuning_file(self, tuning: Tuning) -> Path:
+        return self.tuning_folder / f"{safe_name(tuning.model)}.{digest(tuning.study)}.npz"
+
+    def _read(self, path: Path, read: Callable[..., _Value], *arguments: Any, is_cached: bool = True) -> _Value | None:
+        """None for a file that is missing or damaged. A file is read, and reported, once for each state of it."""
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        state = (path, read, status.st_ino, status.st_size, status.st_mtime_ns, *(each.id for each in arguments))
+        if state in self._read_before:
+            return self._read_before[state]
+        try:
+            value = read(path, *arguments)
+        except DAMAGE:
+            logging.getLogger("poimark").warning("%s is damaged and was left out. Its run will be made again.", path)
+            value = None
+        if is_cached:
+            self._read_before[state] = value
+        return value
 
     def _write(self, path: Path, record: Board | Result | Tuning) -> None:
         arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
@@ -167,13 +214,15 @@ def safe_name(name: str, length: int = 60) -> str:
     return re.sub(r"[^\w-]", "_", name)[:length]
 
 
-def _read(path: Path, kind: type[_Record]) -> _Record | None:
-    """None for a file that is missing or damaged."""
-    try:
-        fields, arrays = read_archive(path, FORMAT_VERSION)
-        return kind(**fields, **arrays)
-    except FileNotFoundError:
-        return None
-    except DAMAGE:
-        logging.getLogger("poimark").warning("%s is damaged and was left out. Its run will be made again.", path)
-        return None
+def _read_and_measure(path: Path, board: Board) -> Result | None:
+    result = read_result(path, board)
+    return result and replace(result, metrics=metrics_of(result, board))
+
+
+def _read_checked_json(path: Path) -> Any:
+    stored = json.loads(path.read_bytes())
+    if not isinstance(stored, dict) or not stored.keys() & {"checksum", "value"}:
+        return stored  # Format 2 had no checksum.
+    if digest(stored["value"]) != stored["checksum"]:
+        raise DamagedError("It fails its checksum.")
+    return stored["value"]

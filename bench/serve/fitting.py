@@ -11,12 +11,12 @@ from typing import Any
 from bench.data.datasets import Dataset, load_dataset
 from bench.data.source import Source
 from bench.errors import InputError
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
 from bench.protocol.split import whole_log
 from bench.registry import Entry
-from bench.run.machine import choose_device, count_gpus
-from bench.run.plan import enter_models, on_main_tasks, plan_jobs
+from bench.run.contestants import enter_models, on_main_tasks
+from bench.run.machine import Device, find_device
+from bench.run.plan import plan_jobs
 from bench.run.processes import call_isolated, call_named
 from bench.run.request import Request
 from bench.run.store import Store
@@ -53,12 +53,12 @@ class Fit:
         """Fit and save, and return a summary. A model that fails raises `JobError`."""
         if not (folder := to or settings_from):
             raise InputError("Name the folder to save in: --to DIR.")
-        folder, device = Path(folder).expanduser(), choose_device(device, count_gpus)
+        folder, machine = Path(folder).expanduser(), find_device(device)
         _check_writable(folder)
-        chosen = self._recall(Path(settings_from)) if settings_from else self._choose(Store(out), device, progress)
-        return _fit_all(*chosen, folder, device, progress)
+        chosen = self._recall(Path(settings_from)) if settings_from else self._choose(Store(out), machine, progress)
+        return _fit_all(*chosen, folder, machine, progress)
 
-    def _choose(self, store: Store, device: str, progress: StageProgress) -> tuple[Entry, Recipe, Dataset]:
+    def _choose(self, store: Store, device: Device, progress: StageProgress) -> tuple[Entry, Recipe, Dataset]:
         """The settings that `run` would use, and the epochs that validation picks."""
         if self.model is None:
             raise InputError("Name a model. `python -m bench list` shows them.")
@@ -90,7 +90,7 @@ class Fit:
             private=list(self.private),
             reading=self.source.conventions | order,
         )
-        arguments = (contestant.entry, recipe, make_problem(dataset, job.protocol, job.fitted_for), device)
+        arguments = (contestant.entry, recipe, job.problem, device)
         report = partial(progress, "choosing the epochs")
         return (
             contestant.entry,
@@ -112,7 +112,7 @@ class Fit:
 
 
 def _fit_all(
-    entry: Entry, recipe: Recipe, dataset: Dataset, to: Path, device: str, progress: StageProgress
+    entry: Entry, recipe: Recipe, dataset: Dataset, to: Path, device: Device, progress: StageProgress
 ) -> dict[str, Any]:
     log, numbering = whole_log(dataset, Protocol(min_poi_checkins=recipe.min_poi_checkins))
     report = partial(progress, "fitting on all check-ins")

@@ -12,7 +12,8 @@ from bench.kit import Checkins, Model, Queries
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
-from bench.run.machine import check_memory, prepare_process
+from bench.run.machine import Device, prepare_process
+from bench.run.memory import check_memory
 from bench.run.processes import report_progress
 from bench.serve.saved import Recipe
 from bench.serve.state import context_for, restore, state_of
@@ -20,18 +21,18 @@ from bench.serve.state import context_for, restore, state_of
 _PROBES = 4
 
 
-def choose_epochs(entry: Entry, recipe: Recipe, problem: Problem, device: str) -> Recipe:
+def choose_epochs(entry: Entry, recipe: Recipe, problem: Problem, device: Device) -> Recipe:
     """Fit on the training period, and note where validation stopped it."""
-    model, curve = _ready(entry, recipe, problem.train), list[float]()
-    harness = Harness(model, problem, device, report_progress, build_retriever(model), curve.append)
+    model, curve = _ready(entry, recipe, problem.train, device), list[float]()
+    harness = Harness(model, problem, device.name, report_progress, build_retriever(model), curve.append)
     epochs = harness.fit(seed=0).best_epoch
     return replace(recipe, epochs=epochs, curve=curve, validation=harness.measure(problem.validation))
 
 
-def learn_all(entry: Entry, recipe: Recipe, log: Checkins, device: str) -> tuple[Any, dict[str, np.ndarray]]:
+def learn_all(entry: Entry, recipe: Recipe, log: Checkins, device: Device) -> tuple[Any, dict[str, np.ndarray]]:
     """Fit on the whole log, and return a state that has been shown to give the same scores."""
-    model = _ready(entry, recipe, log)
-    model.fit(log, context_for(model, log, recipe, device=device, progress=report_progress))
+    model = _ready(entry, recipe, log, device)
+    model.fit(log, context_for(model, log, recipe, device=device.name, progress=report_progress))
     state, probes = state_of(model, log), Queries.after(log, np.unique(log.user[-_PROBES:]))
     if recipe.target_time:
         probes = replace(probes, target_time=log.time[probes.last], target_local_time=log.local_time[probes.last])
@@ -46,8 +47,8 @@ def learn_all(entry: Entry, recipe: Recipe, log: Checkins, device: str) -> tuple
     return state.tree, state.arrays
 
 
-def _ready(entry: Entry, recipe: Recipe, log: Checkins) -> Model:
-    prepare_process(None)
+def _ready(entry: Entry, recipe: Recipe, log: Checkins, device: Device) -> Model:
+    prepare_process(device, None)
     model = build_model(entry, recipe.settings)
     if reason := model.cannot_run(log):
         raise InputError(f"{entry.name} cannot be fitted on this data: {reason}")

@@ -1,15 +1,14 @@
 """Planning a study, and finding the stored ones. Each has a results folder of its own, inside `studies`."""
 
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench.data.hashing import digest
 from bench.errors import InputError, unknown_name
+from bench.run.contestants import Contestant, described, enter_models, on_main_tasks
 from bench.run.executors import Executor
-from bench.run.plan import Contestant, described, enter_models, on_main_tasks
 from bench.run.request import Request
 from bench.run.runner import Run
 from bench.run.store import Store
@@ -85,8 +84,10 @@ def point_label(point: Mapping[str, Any]) -> str:
 
 
 def stored_studies(store: Store) -> list[tuple[Study, Store]]:
-    files = sorted(store.root.glob("studies/*/study.json"))
-    own = {file.parent.name: (Study(**json.loads(file.read_bytes())), Store(file.parent)) for file in files}
+    own = {}
+    for shelf in (Store(file.parent) for file in sorted(store.root.glob("studies/*/study.json"))):
+        if study := shelf.read_json("study.json", lambda fields: Study(**fields)):
+            own[shelf.root.name] = study, shelf
     beneath = stored_studies(store.beneath) if store.beneath else []
     return [*own.values(), *(pair for pair in beneath if pair[1].root.name not in own)]
 

@@ -9,10 +9,10 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from bench.errors import InputError
-from bench.protocol.cases import Problem
+from bench.registry.files import differing
 from bench.run.executors import Executor, Order
 from bench.run.plan import Job
-from bench.run.processes import JobError
+from bench.run.processes import JobError, LeakingJobError
 from bench.run.seats import Work
 from bench.tune.pruning import pruning_bars
 from bench.tune.space import Space
@@ -38,8 +38,8 @@ class Budget:
 
 
 class Search:
-    def __init__(self, study: optuna.Study, space: Space, job: Job, problem: Problem, budget: Budget) -> None:
-        self.study, self._space, self._job, self._problem, self._budget = study, space, job, problem, budget
+    def __init__(self, study: optuna.Study, space: Space, job: Job, budget: Budget) -> None:
+        self.study, self._space, self._job, self._budget = study, space, job, budget
         self.obstacle = ""
         """Why the model cannot run on this data, once a trial has found that out."""
         self._started = 0
@@ -48,6 +48,11 @@ class Search:
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=states or None)
+
+    @property
+    def leak(self) -> str:
+        """What the guard found in any trial. It voids the study, whose other trials may have leaked unnoticed."""
+        return self.study.user_attrs.get("leak", "")
 
     def finished(self) -> list[FrozenTrial]:
         return self.trials(TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
@@ -81,13 +86,14 @@ class Search:
             bars = pruning_bars(
                 [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
             )
-            work = Work("bench.tune.trial:attempt", self._job.contestant.entry, (settings, bars), shares_process=True)
+            arguments = (settings, bars, self._job.guarding)
+            work = Work("bench.tune.trial:attempt", self._job.contestant.entry, arguments, shares_process=True)
             progress(trial.number, 0, "preparing")
-            yield Order(trial, work, self._problem, partial(progress, trial.number))
+            yield Order(trial, work, self._job.problem, partial(progress, trial.number))
 
     def _wants_more(self) -> bool:
         budget, finished = self._budget, self.finished()
-        if self.obstacle:
+        if self.obstacle or self.leak:
             return False
         if not self.trials(TrialState.COMPLETE):
             # Earlier commands' failures may have had a cause that is mended now.
@@ -106,16 +112,28 @@ class Search:
         return self.study.ask()
 
     def _tell(self, trial: optuna.Trial, outcome: Any) -> None:
+        if isinstance(outcome, LeakingJobError):
+            self.study.set_user_attr("leak", str(outcome))
         if not isinstance(outcome, Outcome):
             self.obstacle = outcome if isinstance(outcome, str) else self.obstacle
             trial.set_user_attr("seconds", _seconds_since_start(trial))
             trial.set_user_attr("reason", str(outcome))
             self.study.tell(trial, state=TrialState.FAIL)
             return
+        self._note_files(outcome.files)
         trial.set_user_attr("seconds", outcome.seconds)
         for step, value in enumerate(outcome.curve, start=1):
             trial.report(value, step)
         self.study.tell(trial, outcome.value, TrialState.PRUNED if outcome.value is None else TrialState.COMPLETE)
+
+    def _note_files(self, files: dict[str, str]) -> None:
+        known = self.study.user_attrs.get("files", self._job.description.files)
+        if edited := differing(files, known):
+            raise InputError(
+                f"{edited[0]} was edited while its model was being tuned. Tune again to start a new study."
+            )
+        if not files.keys() <= self.study.user_attrs.get("files", {}).keys():
+            self.study.set_user_attr("files", known | files)
 
 
 def _seconds_since_start(trial: optuna.Trial) -> float:

@@ -59,6 +59,14 @@ def open_study(storage: BaseStorage, name: str, folder: Path) -> Iterator[optuna
         lock.release()
 
 
+def files_of(storage: BaseStorage, name: str) -> dict[str, str]:
+    """The files that the trials of a study have read. There are none if it does not exist."""
+    try:
+        return storage.get_study_user_attrs(storage.get_study_id_from_name(name)).get("files", {})
+    except KeyError:
+        return {}
+
+
 def _requeue(storage: BaseStorage, study: optuna.Study) -> None:
     """A trial keeps its number and parameters, so the study goes on as if it had never stopped."""
     study_id = storage.get_study_id_from_name(study.study_name)

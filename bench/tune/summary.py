@@ -51,6 +51,9 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
         on_edge=edges(best.params, best.distributions),
         importance=_importance(trials) if with_importance else {},
         recorded=now(),
+        pinned=job.pinned,
+        source=job.contestant.source,
+        files=study.user_attrs.get("files", {}),
     )
 
 

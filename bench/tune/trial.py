@@ -1,14 +1,16 @@
 """One trial, inside a worker process: fit with some settings, and measure on validation data."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bench.evaluate.metrics import PRIMARY
 from bench.protocol.cases import Problem
 from bench.registry import Entry
 from bench.registry.description import build_model, build_retriever
-from bench.run.machine import check_memory
+from bench.registry.watching import watch
+from bench.run.guarding import Guarding
+from bench.run.memory import check_memory
 from bench.run.processes import report_progress
 
 
@@ -19,13 +21,17 @@ class Outcome:
     value: float | None
     """The primary metric on all selection queries, or None if the trial was pruned."""
     seconds: float
+    files: dict[str, str] = field(default_factory=dict)
+    """Those that a user's model has read."""
 
 
 class _Pruned(BaseException):
     """Not an `Exception`, which a model's own loop might catch."""
 
 
-def attempt(entry: Entry, problem: Problem, device: str, settings: dict[str, Any], bars: list[float]) -> Outcome | str:
+def attempt(
+    entry: Entry, problem: Problem, device: str, settings: dict[str, Any], bars: list[float], guarding: Guarding | None
+) -> Outcome | str:
     """The outcome, or why the model cannot run. The fit ends once its best so far is under that validation's bar."""
     from bench.evaluate.harness import Harness
 
@@ -36,14 +42,22 @@ def attempt(entry: Entry, problem: Problem, device: str, settings: dict[str, Any
         if bars and max(curve) < bars[min(len(curve), len(bars)) - 1]:
             raise _Pruned
 
+    file_watch = watch(entry)
     model = build_model(entry, settings)
     if reason := model.cannot_run(problem.train):
-        return reason
+        return str(reason)
     check_memory(model, problem.train)
-    harness = Harness(model, problem, device, report_progress, build_retriever(model), validated)
+    if not model.uses_gpu:
+        device = "cpu"
+    guard = guarding.start(problem, device, file_watch) if guarding else None
+    harness = Harness(model, problem, device, report_progress, build_retriever(model), validated, guard)
     try:
         harness.fit(seed=0)
         value = harness.measure(problem.selection)[PRIMARY[problem.task]]
     except _Pruned:
         value = None
-    return Outcome(curve, value, time.perf_counter() - start)
+    if guarding:
+        guarding.check_files(file_watch)
+    # The guard's time is left out, so that a budget buys a user's model as many trials as one of ours.
+    seconds = time.perf_counter() - start - (guard.seconds if guard else 0)
+    return Outcome(curve, value, seconds, file_watch.files())

@@ -1,5 +1,6 @@
 """Carries out a request to tune: one study for each model and task, one after another."""
 
+import itertools
 import sysconfig
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -12,17 +13,18 @@ import optuna
 from bench.data.datasets import load_dataset
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.protocol.cases import make_problem
 from bench.protocol.pipelines import TEST
 from bench.registry.defaults import TunedDefaults, defaults_file, store_defaults
+from bench.registry.files import are_found_here
+from bench.run.contestants import enter_models, on_main_tasks
 from bench.run.executors import Executor
-from bench.run.plan import Job, enter_models, on_main_tasks, plan_jobs
+from bench.run.plan import Job, plan_jobs
 from bench.run.records import Tuning
 from bench.run.request import Request
 from bench.run.store import Store
 from bench.tune.search import Budget, Search
 from bench.tune.space import Space
-from bench.tune.storage import connect, default_storage, open_study
+from bench.tune.storage import connect, default_storage, files_of, open_study
 from bench.tune.summary import describe_trial, summarise
 
 
@@ -55,8 +57,6 @@ class Tuner:
         contestants = on_main_tasks(request, enter_models(request, store))
         self.dataset = load_dataset(request.source)
         self.jobs = plan_jobs(replace(request, tuned=False), contestants, self.dataset, executor.device, store)
-        protocols = {job.fitted_for: job.protocol for job in self.jobs}
-        self._problems = {task: make_problem(self.dataset, protocol, task) for task, protocol in protocols.items()}
         store.check_writable()
         self.storage_url = storage or default_storage(store.tuning_folder)
         self._storage = connect(self.storage_url, store.tuning_folder)
@@ -69,6 +69,9 @@ class Tuner:
         for job in self.jobs:
             model, standing = job.contestant, Standing(job)
             self.standings.append(standing)
+            if model.fault:
+                standing.status, standing.reason = "failed", model.fault
+                continue
             if model.left_out:
                 standing.status, standing.reason = "skipped", "too slow for --all. Name it to tune it."
                 continue
@@ -76,17 +79,19 @@ class Tuner:
                 if space.is_empty():
                     standing.status, standing.reason = "skipped", "it has no settings to search."
                     continue
-                with open_study(self._storage, _study_name(job), self._store.tuning_folder) as study:
-                    search = Search(study, space, job, self._problems[job.fitted_for], self.budget)
+                with open_study(self._storage, self._study_name(job), self._store.tuning_folder) as study:
+                    search = Search(study, space, job, self.budget)
                     yield from self._follow(search, standing, progress)
 
     def adopt(self) -> list[Path]:
         """Make each study's best settings its model's defaults for that task. It returns the files that changed."""
         files = []
         for job, tuning in ((each.job, each.tuning) for each in self.standings if each.tuning):
-            split, entry = self._problems[job.fitted_for].split, job.contestant.entry
+            split, entry = job.problem.split, job.contestant.entry
             end = int(split.log.time[split.starts[TEST] - 1])
-            defaults = TunedDefaults(tuning.best_settings, tuning.data_digest, tuning.protocol, end, tuning.effort)
+            defaults = TunedDefaults(
+                tuning.best_settings, tuning.data_digest, tuning.protocol, end, tuning.effort, job.dataset.log.identity
+            )
             store_defaults(entry, job.fitted_for, defaults)
             files.append(defaults_file(entry))
         return list(dict.fromkeys(files))
@@ -96,7 +101,10 @@ class Tuner:
     ) -> Iterator[tuple[Standing, dict[str, Any] | None]]:
         def save(with_importance: bool = False) -> None:
             standing.tuning = summarise(search.study, standing.job, with_importance)
-            if standing.tuning:
+            if standing.tuning and search.leak:
+                self._store.drop_tuning(standing.tuning)
+                standing.tuning = None
+            elif standing.tuning:
                 self._store.save_tuning(standing.tuning)
 
         try:
@@ -107,14 +115,18 @@ class Tuner:
                 yield standing, describe_trial(search.trials()[number])
         finally:
             save(with_importance=True)
-        if standing.tuning is None:
+        if search.leak:
+            standing.status, standing.reason = "failed", search.leak
+        elif standing.tuning is None:
             standing.status = "skipped" if search.obstacle else "failed"
             standing.reason = search.obstacle or f"no trial completed: {search.finished()[-1].user_attrs['reason']}"
 
-
-def _study_name(job: Job) -> str:
-    """Values from other data, code or fixed settings must not mix, so each of those starts a new study."""
-    model, data, protocol = job.contestant, job.dataset, job.protocol
-    pinned = {name: job.description.settings[name] for name in sorted(model.asked)}
-    key = digest(data.log.digest, vars(protocol), model.code, job.preset, pinned)
-    return f"{model.entry.name}-{data.name[:60]}-{protocol.name}-{job.fitted_for}-{key[:10]}"
+    def _study_name(self, job: Job) -> str:
+        """Values from other data, code, files or fixed settings must not mix, so each of those starts a new study."""
+        model = job.contestant
+        opening = f"{model.entry.name}-{job.dataset.name[:60]}-{job.protocol.name}-{job.fitted_for}"
+        code = [model.code, job.description.files, job.is_guarded]
+        question = digest(job.problem.digest, code, job.preset, job.pinned, job.precision)
+        # Which files the trials read is known only once they have run.
+        names = (f"{opening}-{digest(question, attempt)[:10]}" for attempt in itertools.count())
+        return next(name for name in names if are_found_here(files_of(self._storage, name), model.entry))

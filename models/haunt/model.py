@@ -46,6 +46,7 @@ class Haunt(NeuralModel):
     settings: HauntSettings
     network: Network
     tasks = ("next", "topk", "ctr")
+    version = 1
     cost = 70
     ablations: ClassVar = {f"w/o {group.replace('_', ' ')}": {group: False} for group in reasons.GROUPS}
 

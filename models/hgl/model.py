@@ -49,6 +49,7 @@ class Hgl(NextPoiModel):
     settings: HglSettings
     network: Network
     tasks = ("next",)
+    version = 1
     cost = 60
     needs_coordinates = True
     published: ClassVar = {

@@ -50,6 +50,7 @@ class S2dcrec(PairwiseModel):
     settings: S2dcrecSettings
     network: Network
     tasks = ("topk", "ctr", "next")
+    version = 1
     cost = 35
     published: ClassVar = {"nyc": {"auc": 0.7660, "f1": 0.6825, "hr@10": 0.470}}
     ablations: ClassVar = {

@@ -1,0 +1,31 @@
+"""Declared versions. They stand for our own code in a result's key, so an edit that moves no number outdates no row.
+
+`python -m tests.versions` fails when scores have changed and none of them has risen.
+"""
+
+from bench.data.hashing import digest
+from bench.errors import InputError
+from bench.registry.entries import Entry, find_model
+from bench.registry.files import are_unchanged
+
+HARNESS_VERSION = 1
+"""Raise it when a change to splitting, fitting or grading changes what is stored. That outdates every row."""
+KIT_VERSION = 1
+"""Raise it when a change to `bench.kit` changes a model's scores. It outdates the rows of users' models. Each of our
+models that is affected raises its own `version`."""
+
+
+def code_of(entry: Entry, retriever: str) -> str:
+    """A hash of the versions that decide a model's numbers. A user's model is also keyed on its files."""
+    if not entry.is_ours:
+        return digest("user's", HARNESS_VERSION, KIT_VERSION)
+    return digest(HARNESS_VERSION, entry.version(), find_model(retriever).version() if retriever else None)
+
+
+def is_current(model: str, retriever: str, code: str, files: dict[str, str]) -> bool:
+    """Whether a model, given by name or path, still has the versions and files that a result was made with."""
+    try:
+        entry = find_model(model)
+        return code_of(entry, retriever) == code and are_unchanged(files, entry)
+    except InputError:
+        return False  # The model is gone.
