@@ -60,7 +60,7 @@ __all__ = [
 def run(
     models: str | Path | Sequence[str | Path] | None = None,
     *,
-    dataset: Table = "nyc",
+    dataset: "Table | Sequence[Table]" = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
     target_time: bool = False,
@@ -75,16 +75,21 @@ def run(
     threads: int | None = None,
     scheduler: str | None = None,
     force: bool = False,
+    leak_guard: bool = True,
     out: str | Path = "results",
     **reading: Any,
 ) -> pd.DataFrame:
     """Run the models, or all of them. There is a row for each model, task and seed, and a column per metric."""
-    asked = (dataset, tasks, protocol, target_time, min_poi_checkins, seeds, preset, settings, label, untuned, force)
-    request = _request(models, *asked, **reading)
+    asked = (tasks, protocol, target_time, min_poi_checkins, seeds, preset, settings, label, untuned, force, leak_guard)
+    datasets = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
+    if not datasets:
+        raise InputError("Name at least one dataset.")
+    requests = _request(models, datasets[0], *asked, **reading).on_each(datasets)
     with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
-        work = Run(request, Store(out), executor)
-        list(work.execute())
-    return _frame([plain_fields(result) for result in work.results])
+        runs = [Run(request, Store(out), executor) for request in requests]
+        for work in runs:
+            list(work.execute())
+    return _frame([plain_fields(result) for work in runs for result in work.results])
 
 
 def tune(
@@ -236,9 +241,16 @@ def load(
     return Recommender(folder, model=model, since=since, exclude=exclude)
 
 
-def audit(model: str | Path, *, preset: str = "default", settings: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """The model's leak and contract checks, one in a row."""
-    return pd.DataFrame(map(vars, audit_model(str(model), preset, settings or {})))
+def audit(
+    model: str | Path,
+    *,
+    dataset: "Table | None" = None,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """The model's leak and contract checks, one in a row. They run on `dataset`, or else on a simulated town."""
+    return pd.DataFrame(map(vars, audit_model(str(model), preset, settings or {}, Source(dataset, **reading))))
 
 
 def check(
@@ -281,11 +293,24 @@ def _request(
     label: str = "",
     untuned: bool = False,
     force: bool = False,
+    leak_guard: bool = True,
     **reading: Any,
 ) -> Request:
     source, chosen = Source(dataset, **reading), Protocol.named(protocol, min_poi_checkins, target_time)
-    named = (_listed(models or ()), models is None)
-    return Request(*named, source, _listed(tasks), chosen, seeds, preset, settings or {}, label, force, not untuned)
+    return Request(
+        models=_listed(models or ()),
+        all_models=models is None,
+        source=source,
+        tasks=_listed(tasks),
+        protocol=chosen,
+        seeds=seeds,
+        preset=preset,
+        changes=settings or {},
+        label=label,
+        force=force,
+        tuned=not untuned,
+        leak_guard=leak_guard,
+    )
 
 
 def _refuse(function: str, options: Mapping[str, Any], *names: str) -> None:

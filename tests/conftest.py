@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -9,7 +10,7 @@ from bench.audit.town import planted_town
 from bench.data.datasets import load_dataset
 from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
-from support import model_of
+from support import make_tiny_language_model, model_of
 
 _DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None
 
@@ -51,6 +52,17 @@ def town_csv(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def awkward_csv(town_csv):
+    """The town with what real data has besides: check-ins in the same second, and one very long history."""
+    rows, rng = pd.read_csv(town_csv), np.random.default_rng(0)
+    tied = rows.sample(60, random_state=0).assign(poi=rng.choice(rows["poi"], 60))
+    busy = rows.sample(400, random_state=1).assign(user=999)
+    busy["time"] += 1
+    pd.concat([rows, tied, busy]).to_csv(path := town_csv.with_name("awkward.csv"), index=False)
+    return path
+
+
 @pytest.fixture
 def float64():
     torch.set_default_dtype(torch.float64)
@@ -60,40 +72,9 @@ def float64():
 
 @pytest.fixture(scope="session")
 def tiny_language_model(tmp_path_factory):
-    """The folder of a random two-layer Llama that knows the town's words."""
-    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("transformers")
     pytest.importorskip("peft")
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    words = [
-        "?",
-        "Yes",
-        "No",
-        "Answer",
-        ":",
-        "Cafe",
-        "Park",
-        "Gym",
-        "Bar",
-        "Museum",
-        "Bakery",
-        "Library",
-        "area",
-        "km",
-        ".",
-        ";",
-        ",",
-    ]
-    vocabulary = {word: number for number, word in enumerate([*words, *map(str, range(30))])}
-    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    folder = tmp_path_factory.mktemp("tiny")
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="?").save_pretrained(folder)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(vocab_size=len(vocabulary), initializer_range=0.15, **sizes)
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
-    return str(folder)
+    return make_tiny_language_model(tmp_path_factory.mktemp("tiny"))
 
 
 @pytest.fixture

@@ -162,6 +162,41 @@ def write_tunable(folder, name="tunable", fit="pass"):
     return path
 
 
+def make_tiny_language_model(folder):
+    """Save a random two-layer Llama that knows the town's words, and return its folder."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    words = [
+        "?",
+        "Yes",
+        "No",
+        "Answer",
+        ":",
+        "Cafe",
+        "Park",
+        "Gym",
+        "Bar",
+        "Museum",
+        "Bakery",
+        "Library",
+        "area",
+        "km",
+        ".",
+        ";",
+        ",",
+    ]
+    vocabulary = {word: number for number, word in enumerate([*words, *map(str, range(30))])}
+    tokenizer = Tokenizer(models.WordLevel(vocabulary, unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="?").save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(vocab_size=len(vocabulary), initializer_range=0.15, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    return str(folder)
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

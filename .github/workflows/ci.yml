@@ -20,6 +20,8 @@ jobs:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The check of versions fits models at earlier commits.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

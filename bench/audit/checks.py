@@ -1,17 +1,24 @@
-"""The checks themselves. They fit the model several times, briefly, on the planted town."""
+"""The checks themselves. They fit the model several times, briefly, on the planted town or on the user's data."""
 
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import ModuleType
 
 import numpy as np
 
 from bench.audit.finding import Finding
 from bench.audit.tampering import TAMPERINGS, Tampering, tampered
 from bench.audit.town import planted_town
+from bench.data.datasets import Dataset
+from bench.errors import LeakError
 from bench.evaluate.harness import Harness
+from bench.evaluate.leaks.cuts import plan_cuts
+from bench.evaluate.leaks.guard import LeakGuard
+from bench.evaluate.leaks.order import find_swap, rank_of, singles_out
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.scoring import score_matrix, score_pairs
+from bench.evaluate.scoring import score_in_batches, score_matrix, score_pairs
 from bench.kit import Checkins, Context, Model, Queries, Settings
 from bench.protocol.cases import Problem, make_problem
 from bench.protocol.negatives import Pairs
@@ -19,135 +26,175 @@ from bench.protocol.options import FITTED_FOR, Protocol
 from bench.protocol.pipelines import TEST
 from bench.registry.description import build_retriever
 
-_PROBES, _BATCH = 8, 24
+_BATCH = 24
 _LEARNING_EPOCHS, _BRIEF_EPOCHS, _BATCH_SIZE = 12, 1, 128
 _MARGIN = 1.3
-_TOLERANCE = 1e-4
+_TOWN_MIN_POI_CHECKINS = 2
 
 
-def audit(model: Model) -> Iterator[Finding]:
-    """Check an unfitted model. Its `epochs` and `batch_size`, if it has them, are scaled to the town."""
-    main = FITTED_FOR[model.tasks[0]]
+class _FailedError(Exception):
+    """A check has failed. The message says what differed."""
+
+
+def audit(
+    model: Model, dataset: Dataset | None = None, modules: Callable[[], list[ModuleType]] = list
+) -> Iterator[Finding]:
+    """Check an unfitted model on the tasks that it declares. `modules` are its own, for the leak guard."""
+    fits = dict.fromkeys(FITTED_FOR[task] for task in model.tasks)
     for task, target_time in (("next", False), ("next", True), ("topk", False)):
-        trial = _Trial(model, task, Protocol(min_poi_checkins=2, target_time=target_time))
-        checks: dict[str, Callable[[], str]] = {"fits, and answers every query": trial.answers}
-        if task == main and not target_time:
-            checks["learns a planted pattern"] = trial.learns
-        checks["does not depend on the batch"] = trial.ignores_batch
-        if task == "next":
-            checks |= {each.check: partial(trial.ignores, each) for each in TAMPERINGS}
-        else:
-            checks["scores pairs as it ranks them"] = trial.pairs_agree
-        if not target_time:
-            checks["repeats with its seed, whatever the test rows hold"] = trial.repeats
-        for position, (check, perform) in enumerate(checks.items()):
-            try:
-                fault = perform()
-            except Exception as error:
-                fault = f"It raised {type(error).__name__}: {error}"
-            yield Finding(check, f"{task}, told the time" if target_time else task, not fault, fault)
-            if fault and position == 0:
+        if task not in fits:
+            continue
+        trial = _Trial(model, task, target_time, dataset, modules)
+        setting = f"{task}, told the time" if target_time else task
+        for position, (check, perform) in enumerate(trial.checks().items()):
+            finding = _finding(check, setting, perform)
+            yield finding
+            if position == 0 and not finding.passed:
                 break
+
+
+def _finding(check: str, setting: str, perform: Callable[[], None]) -> Finding:
+    try:
+        perform()
+    except _FailedError as failure:
+        return Finding(check, setting, False, str(failure))
+    except LeakError as leak:
+        return Finding(check, setting, False, f"The guard stopped it: {leak}", leak.trace)
+    except Exception as error:
+        return Finding(check, setting, False, f"It raised {type(error).__name__}: {error}", traceback.format_exc())
+    return Finding(check, setting, True)
 
 
 @dataclass
 class _Trial:
-    """Each check returns what went wrong, or nothing."""
+    """The checks of one task. Each raises if it fails."""
 
     model: Model
     task: str
-    protocol: Protocol
+    target_time: bool
+    dataset: Dataset | None
+    modules: Callable[[], list[ModuleType]]
+
+    def checks(self) -> dict[str, Callable[[], None]]:
+        checks: dict[str, Callable[[], None]] = {"fits, and answers every query": self.answers}
+        if self.task == FITTED_FOR[self.model.tasks[0]] and not self.target_time:
+            checks["learns a planted pattern"] = self.learns
+        checks["passes the leak guard"] = self.passes_guard
+        checks["does not depend on the batch"] = self.ignores_batch
+        if self.task == "next":
+            checks |= {each.check: partial(self.ignores, each) for each in TAMPERINGS}
+        else:
+            checks["scores pairs as it ranks them"] = self.pairs_agree
+        if not self.target_time:
+            checks["repeats with its seed, whatever the test rows hold"] = self.repeats
+        return checks
 
     @cached_property
     def problem(self) -> Problem:
-        return make_problem(planted_town(), self.protocol, self.task)
+        if self.dataset is None:
+            return self._town()
+        return make_problem(self.dataset, Protocol(target_time=self.target_time), self.task)
 
     @cached_property
     def fitted(self) -> Model:
         return self._fit(self.problem, _BRIEF_EPOCHS).model
 
-    def answers(self) -> str:
+    def answers(self) -> None:
         Harness(self.fitted, self.problem).grade()
-        return ""
 
-    def learns(self) -> str:
-        metric, personal = PRIMARY[self.task], self.model.personalised
-        reference = Harness(_Reference(personal), self.problem)
+    def learns(self) -> None:
+        metric, personal, town = PRIMARY[self.task], self.model.personalised, self._town()
+        reference = Harness(_Reference(personal), town)
         reference.fit(0)
-        bar = reference.measure(self.problem.test)[metric]
+        bar = reference.measure(town.test)[metric]
         # A few epochs usually do. A slow learner gets all its own before it is failed.
         for epochs in (_LEARNING_EPOCHS, max(getattr(self.model.settings, "epochs", 0), _LEARNING_EPOCHS)):
-            reached = self._fit(self.problem, epochs).measure(self.problem.test)[metric]
+            reached = self._fit(town, epochs).measure(town.test)[metric]
             if reached >= _MARGIN * bar:
-                return ""
-        return (
+                return
+        raise _FailedError(
             f"In a town where everyone keeps to one neighbourhood, its {metric} is {reached:.3f}. It should be "
             f"{_MARGIN} times the {bar:.3f} of {'the most visited places' if personal else 'guessing'}."
         )
 
-    def ignores_batch(self) -> str:
-        queries = self._spread(_BATCH)
-        alone = np.concatenate([score_matrix(self.fitted, queries[at : at + 1]) for at in range(len(queries))])
+    def passes_guard(self) -> None:
+        """It takes a fit of its own, since the guard needs a model that has seen no later row."""
+        self._fit(self.problem, _BRIEF_EPOCHS, LeakGuard(self.problem, self.modules)).grade()
+
+    def ignores_batch(self) -> None:
+        queries = self.problem.test.sample(_BATCH).queries
+        alone = np.concatenate([score_in_batches(self.fitted, queries[at : at + 1]) for at in range(len(queries))])
         shuffled = np.random.default_rng(0).permutation(len(queries))
         for size, order in ((7, np.arange(len(queries))), (len(queries), shuffled)):
             batches = (queries[order[at : at + size]] for at in range(0, len(order), size))
-            together = np.concatenate([score_matrix(self.fitted, batch) for batch in batches])
-            if gap := _gap(alone[order], together):
-                return (
-                    f"A query's scores differ by up to {gap:.3g} between being scored alone and in a batch of {size}."
-                )
-        return ""
+            together = np.concatenate([score_in_batches(self.fitted, batch) for batch in batches])
+            if change := self._reordering(alone[order], together):
+                raise _FailedError(f"Between being scored alone and in a batch of {size}, {change}.")
 
-    def ignores(self, tampering: Tampering) -> str:
-        probes = self._spread(_PROBES)
-        queries = [probes[at : at + 1] for at in range(len(probes))]
-        gaps = [
-            _gap(score_matrix(self.fitted, query), score_matrix(self.fitted, tampered(query, tampering)))
-            for query in queries
-        ]
-        if not any(gaps):
+    def ignores(self, tampering: Tampering) -> None:
+        """The queries are the awkward ones at which the guard cuts the log."""
+        cases = self.problem.test
+        chosen = [cut.queries[0] for cut in plan_cuts(cases, self.problem.split.starts[TEST])[: _BATCH // 2]]
+        queries = [cases.queries[at : at + 1] for at in chosen]
+        real = np.concatenate([score_in_batches(self.fitted, query) for query in queries])
+        altered = np.concatenate([score_in_batches(self.fitted, tampered(query, tampering)) for query in queries])
+        if change := self._reordering(real, altered, cases.poi[chosen]):
+            raise _FailedError(f"Its answers changed when {tampering.change}: {change}.")
+
+    def pairs_agree(self) -> None:
+        """A re-ranker scores only its short list, so the two orders must agree on its top three."""
+        queries = self.problem.test.sample(1 if self.model.retriever() else _BATCH).queries
+        ranked = score_in_batches(self.fitted, queries)
+        places = [0, 1, 2] if self.model.retriever() else np.linspace(0, ranked.shape[1] - 1, 16).astype(int)
+        poi = np.argsort(-ranked, axis=1, kind="stable")[:, places]
+        as_pairs = score_pairs(self.fitted, queries, Pairs(np.arange(len(queries)), poi))
+        if find_swap(np.nan_to_num(np.take_along_axis(ranked, poi, axis=1)).ravel(), as_pairs.ravel()):
+            raise _FailedError("`score_pairs` puts some pairs in another order than `score` does.")
+
+    def repeats(self) -> None:
+        """In the town, the second fit is made beside noise for test rows."""
+        split = self.problem.split
+        again = self.problem if self.dataset else self._town(noisy_after=split.log.time[split.starts[TEST]])
+        queries = self.problem.validation.sample(_BATCH).queries
+        first = score_in_batches(self.fitted, queries)
+        if change := self._reordering(first, score_matrix(self._fit(again, _BRIEF_EPOCHS).model, queries)):
+            raise _FailedError(
+                f"Between two fits with the same seed and training rows, {change}. Draw random numbers from "
+                "`context.rng` or torch's own generator, and none while scoring."
+            )
+
+    def _reordering(self, before: np.ndarray, after: np.ndarray, targets: np.ndarray | None = None) -> str:
+        """In words, how many queries put their candidates in another order, and one example; or nothing."""
+        moves = []
+        for at, (one, other) in enumerate(zip(before, after, strict=True)):
+            target = len(one) if targets is None else int(targets[at])
+            if swap := find_swap(one, other):
+                moved = next((poi for poi in swap if rank_of(one, poi) != rank_of(other, poi)), swap[0])
+                moves.append((moved, rank_of(one, moved), rank_of(other, moved)))
+            elif (
+                target < len(one) and rank_of(one, target) < rank_of(other, target) and singles_out(one, other, target)
+            ):
+                moves.append((target, rank_of(one, target), rank_of(other, target)))
+        if not moves:
             return ""
+        poi, was, becomes = moves[0]
         return (
-            f"Its scores changed, by up to {max(gaps):.3g} and for {np.count_nonzero(gaps)} of {len(gaps)} queries, "
-            f"when {tampering.change}."
+            f"{len(moves)} of {len(before)} queries ordered their candidates otherwise. In the first, "
+            f"POI {self.problem.split.poi_ids[poi]} went from rank {was:,} to {becomes:,}"
         )
 
-    def pairs_agree(self) -> str:
-        queries, pairs = self.problem.test.queries, self.problem.test.pairs
-        assert pairs is not None
-        if self.model.retriever():
-            return self._reranker_agrees()
-        drawn = pairs.poi >= 0
-        ranked = score_matrix(self.fitted, queries)[pairs.query[:, None], pairs.poi]
-        gap = _gap(ranked[drawn], score_pairs(self.fitted, queries, pairs)[drawn])
-        return f"`score_pairs` and `score` differ by up to {gap:.3g} on the same pair." if gap else ""
+    def _town(self, noisy_after: int | None = None) -> Problem:
+        protocol = Protocol(min_poi_checkins=_TOWN_MIN_POI_CHECKINS, target_time=self.target_time)
+        return make_problem(planted_town(noisy_after), protocol, self.task)
 
-    def repeats(self) -> str:
-        split = self.problem.split
-        noisy = make_problem(planted_town(split.log.time[split.starts[TEST]]), self.protocol, self.task)
-        queries = self.problem.validation.sample(_BATCH).queries
-        gap = _gap(score_matrix(self.fitted, queries), score_matrix(self._fit(noisy, _BRIEF_EPOCHS).model, queries))
-        return (
-            f"Two fits with the same seed and training rows give scores up to {gap:.3g} apart. Draw random numbers "
-            "from `context.rng` or torch's own generator, and none while scoring."
-        ) * bool(gap)
-
-    def _reranker_agrees(self) -> str:
-        """A re-ranker scores only its short list, so there the two orders must agree."""
-        query = self.problem.test.queries[:1]
-        best = np.argsort(-score_matrix(self.fitted, query)[0], kind="stable")[:3]
-        scores = score_pairs(self.fitted, query, Pairs(np.zeros(1, int), best[None]))
-        return "`score_pairs` orders its top three otherwise than `score`." * bool(np.diff(scores).max() > _TOLERANCE)
-
-    def _spread(self, count: int) -> Queries:
-        return self.problem.test.sample(count).queries
-
-    def _fit(self, problem: Problem, epochs: int) -> Harness:
-        settings = self.model.settings
-        sized = {"epochs": epochs, "batch_size": min(getattr(settings, "batch_size", 1), _BATCH_SIZE)}
+    def _fit(self, problem: Problem, epochs: int, guard: LeakGuard | None = None) -> Harness:
+        """Its `epochs`, and in the town its `batch_size`, are scaled down if it has them."""
+        settings, sized = self.model.settings, {"epochs": epochs}
+        if self.dataset is None or problem is not self.problem:
+            sized["batch_size"] = min(getattr(settings, "batch_size", 1), _BATCH_SIZE)
         known = type(settings).model_fields
         model = type(self.model)(settings.model_copy(update={key: sized[key] for key in sized if key in known}))
-        harness = Harness(model, problem, retriever=build_retriever(model))
+        harness = Harness(model, problem, retriever=build_retriever(model), guard=guard)
         harness.fit(0)
         return harness
 
@@ -164,10 +211,3 @@ class _Reference(Model):
 
     def score(self, queries: Queries) -> np.ndarray:
         return np.tile(self._scores, (len(queries), 1))
-
-
-def _gap(expected: np.ndarray, found: np.ndarray) -> float:
-    """The largest difference between two arrays of scores, or 0 if rounding can explain it."""
-    differs = expected != found
-    gap = np.abs(expected[differs] - found[differs]).max(initial=0)
-    return float(gap) if gap > _TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0) else 0

@@ -11,3 +11,5 @@ class Finding:
     passed: bool
     detail: str = ""
     """What leaked or differed."""
+    traceback: str = ""
+    """If the model raised."""

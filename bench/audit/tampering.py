@@ -14,7 +14,7 @@ _DELAY_SECONDS = 3 * 86_400 + 7 * 3600 + 1234
 class Tampering:
     check: str
     change: str
-    """What is done, in words that follow "its scores changed when"."""
+    """What is done, in words that follow "its answers changed when"."""
     alter: Callable[[Checkins, int, int], Checkins]
     """From the log, the query's cut-off and its target's row."""
 

@@ -1,7 +1,7 @@
 """The audit's data. People keep to their own neighbourhood, return to favourites and slowly explore.
 
-It also has the awkward cases: equal times, long gaps, POIs outside the catalogue, and users who first appear
-after training.
+It also has the awkward cases: equal times of several users, long gaps, POIs outside the catalogue, and users who
+first appear after training.
 """
 
 import numpy as np
@@ -45,4 +45,5 @@ def planted_town(noisy_after: int | None = None) -> Dataset:
         category=_KINDS[poi % len(_KINDS)],
     )
     friends = pd.DataFrame({"user": np.arange(users), "friend": np.arange(users) + _NEIGHBOURHOODS})
-    return Dataset("town", "simulated", build_log(rows.astype({"user": str, "poi": str}), friends.astype(str)))
+    log = build_log(rows.astype({"user": str, "poi": str}), friends.astype(str))
+    return Dataset("town", "simulated", log, keeps_friends=True)

@@ -1,16 +1,26 @@
 """`audit`."""
 
 import json
-from typing import Annotated
+import textwrap
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from bench.cli import options
+from bench.cli.groups import with_source
 from bench.report.console import make_console
 
+if TYPE_CHECKING:
+    from bench.data.source import Source
 
+
+@with_source
 def command(
+    source: "Source",
     model: Annotated[str, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")],
+    dataset: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="Check on this data, in place of the simulated town.")
+    ] = None,
     preset: options.Preset = "default",
     changes: options.Changes = None,
     as_json: options.Json = False,
@@ -19,7 +29,9 @@ def command(
     from bench.run.auditing import audit_model
 
     with make_console(stderr=True).status("Auditing") as status:
-        findings = audit_model(model, preset, options.parse_changes(changes), lambda _, text: status.update(text))
+        findings = audit_model(
+            model, preset, options.parse_changes(changes), source, lambda _, text: status.update(text)
+        )
     failed = sum(not finding.passed for finding in findings)
     if as_json:
         print(json.dumps([vars(finding) for finding in findings], indent=2))
@@ -34,6 +46,8 @@ def command(
         )
         if finding.detail:
             console.print(f"        {finding.detail}")
+        if finding.traceback:
+            console.print(textwrap.indent(finding.traceback, " " * 8), style="dim")
     verdict = f"fails {failed} of" if failed else "passes all"
     console.print(f"\n{model} {verdict} {len(findings)} checks.", style="bold")
     raise Exit(int(failed > 0))

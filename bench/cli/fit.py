@@ -36,7 +36,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a whole log, and save it for `recommend`."""
-    from bench.report.console import make_console
+    from rich.text import Text
+
+    from bench.report.console import make_console, printable
     from bench.run.processes import JobError
     from bench.serve.fitting import Fit
 
@@ -45,12 +47,16 @@ def command(
     try:
         with messages.status("Reading the model and the data") as status:
             summary = fit.execute(
-                to, settings_from, out, device, lambda stage, _, text: status.update(f"{stage}: {text}")
+                to,
+                settings_from,
+                out,
+                device,
+                lambda stage, _, text: status.update(Text(printable(f"{stage}: {text}"))),
             )
     except JobError as error:
         messages.print(f"{error.trace}The fit failed, and nothing was saved: {error}", style="red")
         raise Exit(1) from error
-    print(json.dumps(summary, indent=2) if as_json else _in_words(summary))
+    print(json.dumps(summary, indent=2) if as_json else printable(_in_words(summary), keeps_lines=True))
 
 
 def _in_words(summary: dict[str, Any]) -> str:

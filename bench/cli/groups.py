@@ -50,13 +50,16 @@ def _source(
     dates: Annotated[str | None, _option("ORDER", "day-first or month-first, if the dates fit both.")] = None,
     city: Annotated[str | None, _option("NAME", "Only this city of Yelp.")] = None,
     bbox: Annotated[str | None, _option("S,W,N,E", "Only the check-ins in this box, in degrees.")] = None,
+    friends_before: Annotated[str | None, _option("DATE", "All friendships were made before this day.")] = None,
 ) -> "Source":
     from bench.data.source import Source
 
     named = options.parse_assignments(columns, "--column takes ROLE=NAME, as in --column poi=store_no")
     box = options.parse_numbers(bbox, "--bbox takes SOUTH,WEST,NORTH,EAST")
     roles = {role.lower(): name for role, name in named.items()}
-    return Source(dataset, data_dir, roles, pois, timezone, times_are and times_are.lower(), dates, city, box)
+    first = dataset[0] if isinstance(dataset, list) else dataset  # `run` takes several, and goes through them itself.
+    clock = times_are and times_are.lower()
+    return Source(first, data_dir, roles, pois, timezone, clock, dates, city, box, friends_before)
 
 
 with_source = partial(_with_group, "source", _source)

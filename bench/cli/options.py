@@ -25,6 +25,7 @@ Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N."
 Label = Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")]
 Shipped = Annotated[bool, Option("--shipped", help="Add poimark's own stored rows, where the queries are the same.")]
 Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
+LeakGuard = Annotated[bool, Option(help="Check your own models for leaks. Without it, their rows say so.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The results folder.")]
 StoredDatasets = Annotated[list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")]
 StoredProtocol = Annotated[str | None, Option(metavar="NAME", help="Only this protocol.")]

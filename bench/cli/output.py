@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.cache import write_bytes
 from bench.errors import unknown_name
-from bench.report.console import make_console
+from bench.report.console import make_console, printable
 from bench.report.formats import FORMATS, SUFFIXES
 from bench.report.sheet import Sheet
 from bench.report.terminal import print_sheet
@@ -28,7 +28,7 @@ def show_sheets(sheets: Sequence[Sheet], wanted: str | None, to: Path | None) ->
         for sheet in sheets:
             print_sheet(make_console(), sheet)
     else:
-        print(FORMATS[name](sheets))
+        print(printable(FORMATS[name](sheets), keeps_lines=True))
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,6 +12,7 @@ from typer import Exit
 
 from bench.cli.invocation import INTERRUPTED, same_command
 from bench.evaluate.metrics import PRIMARY
+from bench.report.console import printable
 from bench.report.numbers import counted, duration
 from bench.run.plan import Job
 from bench.run.records import Result
@@ -55,9 +56,10 @@ class _Bars:
 
     def show_whole(self, name: str, share: float, outlook: str) -> None:
         self._outlook = outlook
-        self.display.update(self._whole, description=name, completed=share, text=outlook)
+        self.display.update(self._whole, description=printable(name), completed=share, text=outlook)
 
     def show(self, piece: Hashable, name: str, share: float, text: str) -> None:
+        name, text = printable(name), printable(text)
         with self._lock:
             if piece not in self._pieces:
                 self._pieces[piece] = self.display.add_task(name, total=1, text=text)
@@ -110,13 +112,13 @@ def follow(run: Run, console: Console, on_validation: bool = False) -> None:
                 bars.say(results[0].traceback, "dim")
 
 
-def finish(run: Run, console: Console) -> NoReturn:
-    """Exit with the run's status."""
-    if run.pending:
-        console.print(f"\nInterrupted. Jobs left: {len(run.pending)}. Finished ones are kept. To resume:")
+def finish(runs: Sequence[Run], console: Console) -> NoReturn:
+    """Exit with the status of these runs."""
+    if left := sum(len(run.pending) for run in runs):
+        console.print(f"\nInterrupted. Jobs left: {left}. Finished ones are kept. To resume:")
         console.print(f"  {same_command(without='--force')}")
         raise Exit(INTERRUPTED)
-    raise Exit(int(any(result.status == "failed" for result in run.results)))
+    raise Exit(int(any(result.status == "failed" for run in runs for result in run.results)))
 
 
 def watch_tuning(tuner: "Tuner", console: Console) -> None:

@@ -21,10 +21,14 @@ def command(
     resources: "Resources",
     models: options.Models = None,
     all_models: options.AllModels = False,
+    dataset: Annotated[
+        list[str] | None, Option(metavar="NAME|PATH", help="A name from `list` (nyc), or a path. Repeatable.")
+    ] = None,
     seeds: Annotated[int, Option(metavar="N", help="Repeat with the seeds 0 to N-1.")] = 1,
     label: options.Label = "",
     untuned: options.Untuned = False,
     force: Annotated[bool, Option("--force", help="Run again even if a result is stored.")] = False,
+    leak_guard: options.LeakGuard = True,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
@@ -39,17 +43,22 @@ def command(
     from bench.run.shipped import has_shipped
     from bench.run.store import Store
 
-    request = ask(models=models or [], all_models=all_models, seeds=seeds, label=label, tuned=not untuned, force=force)
-    messages = make_console(stderr=True)
+    choices = {"seeds": seeds, "label": label, "tuned": not untuned, "force": force, "leak_guard": leak_guard}
+    request = ask(models=models or [], all_models=all_models, **choices)
+    messages, store = make_console(stderr=True), Store(out)
     with closing(resources.open()) as executor:
         with messages.status("Reading the models and the data"):
-            run = Run(request, Store(out), executor)
-        watch(run, messages)
+            runs = [Run(each, store, executor) for each in request.on_each(dataset or [])]
+        for run in runs:
+            watch(run, messages)
+            if run.pending:
+                break
 
     if as_json:
-        print(json.dumps([plain_fields(result) for result in run.results], indent=2))
+        print(json.dumps([plain_fields(result) for run in runs for result in run.results], indent=2))
     else:
-        show_sheets(leaderboard_sheets(standings_by_task(run.boards, run.results), View()), "terminal", None)
-        if any(job.contestant.entry.search_path for job in run.jobs) and has_shipped(run.boards.values()):
+        tables = [standings for run in runs for standings in standings_by_task(run.boards, run.results)]
+        show_sheets(leaderboard_sheets(tables, View()), "terminal", None)
+        if any(job.contestant.source for job in runs[0].jobs) and has_shipped([each.board for each in tables]):
             messages.print("\nTo compare with poimark's stored rows: python -m bench leaderboard --shipped")
-    finish(run, messages)
+    finish(runs, messages)

@@ -9,6 +9,7 @@ from typer import Argument, Context, Option, Typer
 
 from bench.cli import options
 from bench.cli.groups import Ask, with_request, with_resources
+from bench.cli.repeats import CommandWithoutRepeats
 from bench.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def _command(
     ] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="3 for `ablate`, and 1 for `sweep`.")] = None,
     untuned: options.Untuned = False,
+    leak_guard: options.LeakGuard = True,
     output_format: options.Format = None,
     to: options.To = None,
     out: options.Out = Path("results"),
@@ -46,7 +48,12 @@ def _command(
     check_format(output_format, to)
     if grid and not is_sweep:
         raise InputError(f"ablate takes one model and no more words, but got '{grid[0]}'.")
-    request = ask(models=[model], seeds=(1 if is_sweep else 3) if seeds is None else seeds, tuned=not untuned)
+    request = ask(
+        models=[model],
+        seeds=(1 if is_sweep else 3) if seeds is None else seeds,
+        tuned=not untuned,
+        leak_guard=leak_guard,
+    )
     with closing(resources.open()) as executor:
         with messages.status("Reading the model and the data"):
             study, request = plan_sweep(request, store, grid or []) if is_sweep else plan_ablation(request, store)
@@ -60,9 +67,15 @@ def _command(
     for plot in (study_plot(study, each) for each in tables if each.rows):
         plot.save(store.figures_folder)
         messages.print(f"Drew {store.figures_folder / plot.file_name}.png and .pdf.")
-    finish(run, messages)
+    finish([run], messages)
 
 
 def add_to(app: Typer) -> None:
-    app.command("ablate", help="Test the variants that a model declares against the full model.")(_command)
-    app.command("sweep", help="Vary one setting for a curve, or two for a heat map, on validation data.")(_command)
+    app.command(
+        "ablate", cls=CommandWithoutRepeats, help="Test the variants that a model declares against the full model."
+    )(_command)
+    app.command(
+        "sweep",
+        cls=CommandWithoutRepeats,
+        help="Vary one setting for a curve, or two for a heat map, on validation data.",
+    )(_command)

@@ -31,6 +31,7 @@ def command(
     ] = None,
     label: Annotated[str, Option(metavar="NAME", help="Only runs with this label will use the result.")] = "",
     adopt: Annotated[bool, Option("--adopt", help="Make the best settings the models' defaults, on all data.")] = False,
+    leak_guard: options.LeakGuard = True,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
@@ -42,7 +43,7 @@ def command(
     from bench.tune.search import Budget
     from bench.tune.tuner import Tuner, check_adoptable
 
-    request = ask(models=models or [], all_models=all_models, label=label)
+    request = ask(models=models or [], all_models=all_models, label=label, leak_guard=leak_guard)
     if adopt:
         check_adoptable(request)
     budget, messages, interrupted = Budget(trials, timeout), make_console(stderr=True), False

@@ -17,6 +17,8 @@ class Official:
     rows: int | None = None
     identity: str | None = None
     """`Log.identity` of the official rows. Where that is not known, their number has to do."""
+    pipeline: str = "STHGCN"
+    """Whose steps lie behind the published figures for the next check-in."""
 
 
 _TSMC2014 = Archive(
@@ -38,6 +40,7 @@ OFFICIAL = {
         (_TSMC2014,),
         rows=227_428,
         identity="658864c97833646a",
+        pipeline="GETNext",
     ),
     "tky": Official(
         "Foursquare check-ins in Tokyo, 2012–13 (Yang et al., IEEE TSMC 2015)",

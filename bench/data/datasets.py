@@ -41,11 +41,20 @@ class Dataset:
     log: Log
     path: Path | None = None
     reading: Reading = field(default_factory=Reading)
+    official: str = ""
+    """The built-in dataset that it was asked for as, or whose rows it has. A file's name has no say in this."""
+    keeps_friends: bool = False
+    """Whether no protocol leaves out its undated friendships, as for simulated ones, which are older than the log."""
+
+    @property
+    def pipeline(self) -> str:
+        """Whose steps the `published` protocol takes for `next`."""
+        return OFFICIAL[self.official].pipeline if self.official else Official.pipeline
 
     @property
     def checkins_file(self) -> Path | None:
         """The file that holds the check-ins, also where the dataset is a folder."""
-        tables = (Path(name) for name, roles in self.reading.columns.items() if roles.keys() & {"time", "date"})
+        tables = (Path(name) for name, roles in self.reading.columns.items() if {"user", "poi"} <= roles.keys())
         return next((path.absolute() for path in tables if path.is_file()), None)
 
 
@@ -57,6 +66,8 @@ def load_dataset(source: "Source | Table", data_dir: str | Path | None = None, q
         dataset = replace(dataset, name=f"{dataset.name}-{'-'.join(source.city.lower().split())}")
     if source.bbox:
         dataset = _within(dataset, *source.bbox)
+    if source.friends_before:
+        dataset = _with_friends_before(dataset, source.friends_before)
     if (dataset.log.lat < _ANTARCTIC).mean() > 0.5:
         dataset.reading.remarks.append("Most positions lie in Antarctica, so lat and lon may be swapped.")
     if not quietly:
@@ -68,21 +79,35 @@ def load_dataset(source: "Source | Table", data_dir: str | Path | None = None, q
 def _load(source: Source, reading: Reading) -> Dataset:
     given = "nyc" if source.dataset is None else source.dataset
     if isinstance(given, pd.DataFrame):
-        return Dataset("frame", "own data", _read(given, source, reading), None, reading)
+        return _recognised(Dataset("frame", "own data", _read(given, source, reading), None, reading))
     name, data_dir = str(given).lower(), source.data_dir or os.environ.get("POIMARK_DATA")
     folder = Path(data_dir).expanduser() if data_dir else None
     if name == "demo":
         if source.conventions.keys() - {"bbox"} or source.pois is not None:
             raise InputError("`demo` is not read from a file, so of the options for reading only --bbox applies.")
-        return Dataset("demo", "simulated", simulate_city())
+        return Dataset("demo", "simulated", simulate_city(), keeps_friends=True)
     if name in OFFICIAL:
         log = _read(path := _locate(name, OFFICIAL[name], folder), source, reading)
-        return Dataset(name, _origin(log, OFFICIAL[name]), log, path, reading)
+        return Dataset(name, _origin(log, OFFICIAL[name]), log, path, reading, official=name)
     log = _read(path := _existing_path(Path(given).expanduser(), folder), source, reading)
+    name = path.resolve().name if path.is_dir() else stem_of(path)
+    return _recognised(Dataset(name, "own data", log, path, reading))
+
+
+def _recognised(dataset: Dataset) -> Dataset:
+    """The rows of an official dataset are that dataset, however they arrive. A DataFrame keeps its name."""
     for name, official in OFFICIAL.items():
-        if official.rows == len(log) and official.identity == log.identity:
-            return Dataset(name, "official", log, path, reading)
-    return Dataset(path.resolve().name if path.is_dir() else stem_of(path), "own data", log, path, reading)
+        if official.rows == len(dataset.log) and official.identity == dataset.log.identity:
+            return replace(dataset, name=name if dataset.path else dataset.name, origin="official", official=name)
+    return dataset
+
+
+def _with_friends_before(dataset: Dataset, day: str) -> Dataset:
+    log = dataset.log
+    if not len(log.friends):
+        raise InputError(f"--friends-before dates friendships, and '{dataset.name}' has none.")
+    latest = np.datetime64(day, "s").astype(np.int64) - 1
+    return replace(dataset, log=replace(log, friend_time=np.minimum(log.friend_time, latest)))
 
 
 def _origin(log: Log, official: Official) -> Origin:
@@ -134,10 +159,12 @@ def _within(dataset: Dataset, south: float, west: float, north: float, east: flo
     inside = across & (south <= log.lat) & (log.lat <= north)
     if not inside.any():
         raise InputError(f"No check-in of '{dataset.name}' lies in --bbox, which takes SOUTH,WEST,NORTH,EAST.")
+    if inside.all():
+        return dataset
     dataset.reading.remarks.append(f"--bbox leaves out {np.count_nonzero(~inside):,} of {len(log):,} check-ins.")
     origin = "public data" if dataset.origin == "official" else dataset.origin
     name = f"{dataset.name}-box-{digest(np.array([south, west, north, east], float))[:4]}"
-    return replace(dataset, name=name, origin=origin, log=log.only(inside))
+    return _recognised(replace(dataset, name=name, origin=origin, log=log.only(inside), official=""))
 
 
 def _locate(name: str, official: Official, data_dir: Path | None) -> Path:

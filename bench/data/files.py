@@ -17,6 +17,7 @@ import pyarrow as pa
 from bench.errors import InputError
 
 HEADER_WITHIN_ROWS = 20
+MAX_LINE_BYTES = 16 << 20
 _SAMPLE_BYTES = 1 << 20
 
 
@@ -58,13 +59,30 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
 def encoding_of(path: Path) -> str:
     """Judged on the first stretch that is not plain ASCII, so that a large file is never held whole."""
     with opened(path) as file:
-        stretches = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
-        sample = next((each for each in stretches if not each.isascii()), b"")
+        sample = next((each for each in _stretches(file, path) if not each.isascii()), b"")
     sample = sample.removesuffix(b"\n" * (len(sample) % 2))  # In UTF-16, that is half a character.
     found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if found is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
     return found.encoding
+
+
+def lines_of(path: Path) -> Iterator[bytes]:
+    """The file's lines. A small compressed file can hold one of many gigabytes, which is refused before it is read."""
+    with opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
+            if len(line) > MAX_LINE_BYTES:
+                raise InputError(f"{path}, line {number}: it has over {MAX_LINE_BYTES >> 20} MB, which is the limit.")
+            yield line
+
+
+def _stretches(file: io.BufferedReader, path: Path) -> Iterator[bytes]:
+    unbroken_bytes = 0
+    while stretch := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES):
+        unbroken_bytes = 0 if b"\n" in stretch or b"\r" in stretch else unbroken_bytes + len(stretch)
+        if unbroken_bytes > MAX_LINE_BYTES:
+            raise InputError(f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB, which is the limit.")
+        yield stretch
 
 
 def _uncompressed(path: Path) -> Path:

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import json
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bench.data.cells import LINES_SHOWN, Cells
+from bench.data.cells import LINES_SHOWN, MAX_FIELD_BYTES, Cells
 from bench.data.columns import Layout
 from bench.data.delimited import read_delimited
-from bench.data.files import HEADER_WITHIN_ROWS, format_suffix, opened
+from bench.data.files import HEADER_WITHIN_ROWS, MAX_LINE_BYTES, format_suffix, lines_of
 from bench.data.reading import Fault
 from bench.data.source import Table
 from bench.errors import InputError
 
 _BLOCK_ROWS = 50_000
+_MAX_WORKBOOK_BYTES = 2 << 30
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
@@ -37,38 +39,47 @@ def read_cells(table: Table, layout: Layout) -> Cells:
 def json_records(path: Path, faults: list[Fault]) -> Iterator[dict[str, Any]]:
     """One for each line, with numbers as they were written; an empty one for a blank or broken line."""
     broken = []
-    with opened(path) as file:
-        for number, line in enumerate(file, start=1):
-            try:
-                record = _DECODER.decode(line.decode("utf-8").removeprefix("\ufeff")) if line.strip() else {}
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                broken.append(number)
-            yield record if isinstance(record, dict) else {}
+    for number, line in enumerate(lines_of(path), start=1):
+        try:
+            record = _DECODER.decode(line.decode("utf-8").removeprefix("\ufeff")) if line.strip() else {}
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            broken.append(number)
+        yield record if isinstance(record, dict) else {}
     if broken:
         faults.append(Fault(str(path), broken[:LINES_SHOWN], len(broken), "this is not one JSON object in UTF-8"))
 
 
 def record_cells(path: Path, records: Iterable[dict[str, Any]], names: dict[str, str]) -> Cells:
-    rows = ([record.get(name) for name in names.values()] for record in records)
-    return Cells.gather(str(path), names, _blocks(rows), 1)
+    def rows() -> Iterator[list[Any]]:
+        for number, record in enumerate(records, start=1):
+            row = [record.get(name) for name in names.values()]
+            if any(type(value) is str and len(value) > MAX_FIELD_BYTES for value in row):
+                raise InputError(
+                    f"{path}, line {number}: a value has over {MAX_FIELD_BYTES:,} bytes, which is the limit."
+                )
+            yield row
+
+    return Cells.gather(str(path), names, _blocks(rows()), 1)
 
 
 def _read_json_lines(path: Path, layout: Layout) -> Cells:
     faults: list[Fault] = []
-    records = json_records(path, faults)
-    first = list(itertools.islice(records, _BLOCK_ROWS))
-    if not any(first):
-        raise InputError(f"{path} is not JSON Lines: it needs one object on each line.")
+    # Only the names are kept, since a field that is not used may be large.
+    first = itertools.islice(json_records(path, []), _BLOCK_ROWS)
     names = list(dict.fromkeys(name for record in first for name in record))
+    if not names:
+        raise InputError(f"{path} is not JSON Lines: it needs one object on each line.")
     chosen = {role: names[at] for role, at in layout.assign(names, str(path)).items()}
-    return record_cells(path, itertools.chain(first, records), chosen).tidied(faults)
+    return record_cells(path, json_records(path, faults), chosen).tidied(faults)
 
 
 def _read_workbook(path: Path, layout: Layout) -> Cells:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    if _unpacked_bytes(path) > _MAX_WORKBOOK_BYTES:
+        raise InputError(f"{path} unpacks to over {_MAX_WORKBOOK_BYTES >> 30} GB, which is the limit. Save it as CSV.")
     try:
         book = CalamineWorkbook.from_path(path)
         opened_sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
@@ -87,6 +98,14 @@ def _read_workbook(path: Path, layout: Layout) -> Cells:
     return Cells.gather(str(path), {role: names[at] for role, at in roles.items()}, _blocks(rows), header + 2).tidied()
 
 
+def _unpacked_bytes(path: Path) -> int:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, OSError):
+        return 0  # The old `.xls` is not packed, and the reader reports a broken file.
+
+
 def _read_parquet(path: Path, layout: Layout) -> Cells:
     import pyarrow.parquet
 
@@ -94,11 +113,22 @@ def _read_parquet(path: Path, layout: Layout) -> Cells:
         file = pyarrow.parquet.ParquetFile(path)
         names = file.schema_arrow.names
         chosen = {role: names[at] for role, at in layout.assign(names, str(path)).items()}
+        _check_column_sizes(file.metadata, list(chosen.values()), path)
         batches = file.iter_batches(columns=list(chosen.values()))
         blocks = ([_typed_text(batch[name]) for name in chosen.values()] for batch in batches)
         return Cells.gather(str(path), chosen, blocks, 1).tidied()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def _check_column_sizes(metadata: Any, names: list[str], path: Path) -> None:
+    """A column that unpacks to more than its values may have is refused before it is unpacked."""
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            allowed = MAX_FIELD_BYTES * column.num_values + MAX_LINE_BYTES
+            if column.path_in_schema in names and column.total_uncompressed_size > allowed:
+                name = column.path_in_schema
+                raise InputError(f"{path}: a value of '{name}' has over {MAX_FIELD_BYTES:,} bytes, which is the limit.")
 
 
 def _read_frame(frame: pd.DataFrame, layout: Layout) -> Cells:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute
+import pyarrow.compute as pc
 
-from bench.data.cells import categorical
+from bench.data.cells import MAX_FIELD_BYTES, categorical
 from bench.data.delimited import read_headerless
 from bench.data.log import Tables
 from bench.data.reading import Reading
@@ -15,13 +15,12 @@ from bench.data.tables import read_places, with_places
 from bench.data.times import offsets_in
 
 _COLUMNS = ["user", "poi", "category_id", "category", "lat", "lon", "offset", "time"]
+_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 
 
 def read_foursquare(path: Path, source: Source, reading: Reading) -> Tables:
     cells = read_headerless(path, _COLUMNS, "latin-1")
-    instants = pyarrow.compute.strptime(
-        pa.array(cells.text("time")), "%a %b %d %H:%M:%S +0000 %Y", "s", error_is_null=True
-    )
+    instants = _instants(pa.array(cells.text("time")))
     cells.reject(instants.is_null(), "time", "is not written like 'Tue Apr 03 18:00:09 +0000 2012'")
     time, minutes = instants.cast(pa.int64()).fill_null(0).to_numpy(), cells.numbers("offset")
     cells.reject(~(minutes.abs() <= 24 * 60), "offset", "is not a time zone's offset in minutes")
@@ -33,3 +32,11 @@ def read_foursquare(path: Path, source: Source, reading: Reading) -> Tables:
     if places := read_places(source.pois, source):
         rows = with_places(rows, places, reading)
     return rows[cells.settle(reading)], None
+
+
+def _instants(text: pa.Array) -> pa.Array:
+    """Null where a time is written otherwise. Arrow knows no names of days and months on Windows before version 27."""
+    month = pc.index_in(pc.utf8_title(pc.utf8_slice_codeunits(text, 4, 7)), pa.array(_MONTHS, text.type))
+    rest = pc.utf8_slice_codeunits(text, 8, MAX_FIELD_BYTES)
+    numeric = pc.binary_join_element_wise(pc.add(month, 1).cast(text.type), rest, pa.scalar(" ", text.type))
+    return pc.strptime(numeric, "%m %d %H:%M:%S +0000 %Y", "s", error_is_null=True)

@@ -11,13 +11,15 @@ from bench.data.hashing import digest, hash_ids, mix
 from bench.errors import InputError
 
 MAX_POIS = 5_000_000
+UNDATED = np.iinfo(np.int64).max
+"""The time of a friendship that may have been made at any time."""
 Tables: TypeAlias = "tuple[pd.DataFrame, pd.DataFrame | None]"
 """The arguments of `build_log`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Check-ins by UTC time, and equal times by a hash of user and POI id. Repeated rows are kept."""
+    """Check-ins by UTC time, and equal times by a hash of user, POI and time. Repeated rows are kept."""
 
     user: np.ndarray
     """Position in `user_ids`."""
@@ -34,6 +36,8 @@ class Log:
     """Position in `category_ids` and `category_names`, or -1."""
     friends: np.ndarray
     """(pairs, 2) users, each pair once."""
+    friend_time: np.ndarray
+    """For each pair, the Unix time by which they were friends, or `UNDATED`."""
     user_ids: list[str]
     poi_ids: list[str]
     category_ids: list[str]
@@ -52,13 +56,23 @@ class Log:
     @cached_property
     def identity(self) -> str:
         """A hash of who went where and when. It tells which dataset this is."""
-        return digest(self.user, self.poi, self.time, self.user_ids, self.poi_ids)
+        rows = self.fixed_order
+        return digest(self.user[rows], self.poi[rows], self.time, self.user_ids, self.poi_ids)
 
     @cached_property
     def digest(self) -> str:
         """A hash of every parsed column."""
-        columns = (self.offset, self.lat, self.lon, self.category, self.friends)
-        return digest(self.identity, *columns, self.category_ids, self.category_names)
+        columns = [each[self.fixed_order] for each in (self.offset, self.lat, self.lon, self.category)]
+        dates = [self.friend_time] if (self.friend_time != UNDATED).any() else []
+        return digest(self.identity, *columns, self.friends, self.category_ids, self.category_names, *dates)
+
+    @cached_property
+    def fixed_order(self) -> np.ndarray:
+        """The rows, with equal times by a hash of user and POI alone. It numbers and identifies; no model sees it."""
+        order, tied = np.arange(len(self)), _among_equals(self.time)
+        pair = mix(hash_ids(self.user_ids)[self.user[tied]], hash_ids(self.poi_ids)[self.poi[tied]])
+        order[tied] = tied[np.lexsort((pair, self.time[tied]))]
+        return order
 
     def only(self, kept: np.ndarray) -> "Log":
         """What reading just these rows would give."""
@@ -68,14 +82,14 @@ class Log:
         rows = {name: getattr(self, name)[kept] for name in ("time", "offset", "lat", "lon")}
         rows |= {name: pd.Categorical([*ids, None]).take(codes[kept]) for name, (codes, ids) in texts.items()}
         friends = pd.DataFrame(np.array(self.user_ids, object)[self.friends], columns=["user", "friend"])
-        return build_log(pd.DataFrame(rows), friends)
+        return build_log(pd.DataFrame(rows), friends.assign(time=self.friend_time))
 
 
 def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     """Number the ids and order the rows.
 
     `rows` has text in `user` and `poi`, and Unix seconds in `time`. It may have `offset`, `lat`, `lon`,
-    `category` (a name), `category_id` and `name`. `friends` has text in `user` and `friend`.
+    `category` (a name), `category_id` and `name`. `friends` has text in `user` and `friend`, and may have `time`.
     """
     (user, user_ids), (poi, poi_ids) = _numbered(rows["user"]), _numbered(rows["poi"])
     if len(poi_ids) > MAX_POIS:
@@ -88,13 +102,15 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     lat, lon = _column(rows, "lat", np.nan), _column(rows, "lon", np.nan)
 
     order = np.argsort(time)
-    equal = np.diff(time[order]) == 0
-    tied = order[places := np.flatnonzero(np.append(equal, False) | np.append(False, equal))]
-    pair = mix(hash_ids(user_ids)[user[tied]], hash_ids(poi_ids)[poi[tied]])
+    places = _among_equals(time[order])
+    tied = order[places]
+    # Without the time in it, a user's places would come in the same order every day, which models would learn.
+    pair = mix(hash_ids(user_ids)[user[tied]], hash_ids(poi_ids)[poi[tied]], time[tied])
     # Rows that repeat user, POI and time may differ elsewhere, and one of them will be kept.
     kinds = hash_ids([*category_ids, ""])[category[tied]]
     remainder = mix(offset[tied], lat[tied].view(np.int64), lon[tied].view(np.int64), kinds)
     order[places] = tied[np.lexsort((remainder, pair, time[tied]))]
+    friend_pairs, friend_time = _number_friends(friends, pd.Index(user_ids))
     return Log(
         user=user[order].astype(np.int32),
         poi=poi[order].astype(np.int32),
@@ -103,13 +119,20 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
         lat=lat[order],
         lon=lon[order],
         category=category[order].astype(np.int32),
-        friends=_number_friends(friends, pd.Index(user_ids)),
+        friends=friend_pairs,
+        friend_time=friend_time,
         user_ids=user_ids,
         poi_ids=poi_ids,
         category_ids=category_ids,
         category_names=category_names,
         poi_names=_first_names(poi, len(poi_ids), -time, rows["name"]) if "name" in rows else [],
     )
+
+
+def _among_equals(ascending: np.ndarray) -> np.ndarray:
+    """The positions of the values that occur more than once."""
+    equal = np.diff(ascending) == 0
+    return np.flatnonzero(np.append(equal, False) | np.append(False, equal))
 
 
 def _column(rows: pd.DataFrame, name: str, missing: float) -> np.ndarray:
@@ -145,11 +168,16 @@ def _first_names(group: np.ndarray, n_groups: int, time: np.ndarray, names: pd.S
     return np.array([*distinct, ""], object)[first].tolist()
 
 
-def _number_friends(friends: pd.DataFrame | None, user_ids: pd.Index) -> np.ndarray:
+def _number_friends(friends: pd.DataFrame | None, user_ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of known users once, and the earliest time that is given for it."""
     if friends is None:
-        return np.empty((0, 2), np.int32)
+        return np.empty((0, 2), np.int32), np.empty(0, np.int64)
     pairs = np.sort([user_ids.get_indexer(friends[end]) for end in ("user", "friend")], axis=0).T
-    return np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1])], axis=0).astype(np.int32)
+    time = friends["time"].to_numpy(np.int64) if "time" in friends else np.full(len(pairs), UNDATED)
+    usable = np.flatnonzero((pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1]))
+    usable = usable[np.argsort(time[usable], kind="stable")]
+    distinct, first = np.unique(pairs[usable], axis=0, return_index=True)
+    return distinct.astype(np.int32), time[usable][first]
 
 
 def period_of(time: np.ndarray) -> list[str]:

@@ -1,5 +1,6 @@
 """What to read, and the choices that settle how."""
 
+import datetime
 import zoneinfo
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ class Source:
     city: str | None = None
     bbox: Sequence[float] | None = None
     """South, west, north, east."""
+    friends_before: str | None = None
+    """A day, such as 2024-03-31, before which all friendships are known to have been made."""
 
     def __post_init__(self) -> None:
         for role in self.columns.keys() - set(ROLES):
@@ -43,6 +46,14 @@ class Source:
             if self.timezone.lower() not in zones:
                 raise InputError(f"Unknown time zone '{self.timezone}'. Give a name like America/New_York or UTC.")
             object.__setattr__(self, "timezone", zones[self.timezone.lower()])
+        if self.friends_before is not None:
+            try:
+                day = datetime.date.fromisoformat(str(self.friends_before).strip())
+            except ValueError as error:
+                raise InputError(
+                    f"--friends-before takes a day like 2024-03-31, not '{self.friends_before}'."
+                ) from error
+            object.__setattr__(self, "friends_before", day.isoformat())
         match self.bbox:
             case None:
                 pass

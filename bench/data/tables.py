@@ -9,8 +9,10 @@ import pandas as pd
 
 from bench.data.cells import Cells, as_ids, categorical
 from bench.data.columns import Layout, plain_name
+from bench.data.dates import DAY, read_clocks
 from bench.data.files import format_suffix
 from bench.data.formats import READERS, read_cells
+from bench.data.log import UNDATED
 from bench.data.reading import Reading
 from bench.data.source import Source, Table
 from bench.data.times import read_times
@@ -44,9 +46,19 @@ def read_places(table: "Table | None", source: Source) -> Cells | None:
 
 
 def read_friends(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
-    cells = read_cells(table, Layout(("user", "friend"), chosen=source.columns))
-    pairs = cells.frame[cells.settle(reading)]
-    return pd.DataFrame({end: as_ids(pairs[end]) for end in pairs})
+    """Pairs for `build_log`, with the time by which each was made if the table has a column for that."""
+    named = {role: name for role, name in source.columns.items() if role in ("user", "friend")}
+    cells = read_cells(table, Layout(("user", "friend"), ("time", "date"), {"time": "since"} | named))
+    rows = cells.frame[cells.settle(reading)]
+    pairs = pd.DataFrame({end: as_ids(rows[end]) for end in ("user", "friend")}).assign(time=UNDATED)
+    role = "date" if "date" in cells else "time"
+    if role in cells and rows[role].notna().any():
+        dated = Cells(cells.table, rows.loc[rows[role].notna(), [role]], cells.names)
+        clocks = read_clocks(dated, source.dates or reading.date_order)
+        # A bare date may mean the end of that day, in any zone.
+        latest = clocks.wall - clocks.offset + np.where(clocks.has_zone, 0, 2 * DAY)
+        pairs.loc[dated.frame.index, "time"] = np.where(dated.settle(reading), latest, UNDATED)
+    return pairs
 
 
 def checkin_rows(cells: Cells, places: Cells | None, source: Source, reading: Reading) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def measure_lists(lists: np.ndarray, problem: Problem) -> tuple[dict[str, float]
     users, user = np.unique(cases.queries.user, return_inverse=True)
     top, rows = lists[cases.query, 0], cases.rows
     known = (log.category[rows] < log.n_categories) & (top >= 0)
-    same_category = np.where(known, catalogue.category[top] == log.category[rows], np.nan)
+    same_category = np.where(known, catalogue.share_category(catalogue.category[top], log.category[rows]), np.nan)
     km = np.where(top < 0, np.nan, distance_km(catalogue.lat[top], catalogue.lon[top], log.lat[rows], log.lon[rows]))
     # Among several targets, the one that suits the top answer best counts.
     firsts = np.searchsorted(cases.query, np.arange(len(lists)))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-import numba
 import numpy as np
 import torch
 
 from bench.errors import ModelError
 from bench.evaluate.metrics import MISS
 from bench.kit import Model, Queries, Scores
+from bench.kit.jit import compiled
 from bench.protocol.cases import Cases
 from bench.protocol.negatives import Pairs
 
@@ -45,6 +45,9 @@ def score_pairs(model: Model, queries: Queries, pairs: Pairs) -> np.ndarray:
     scores = np.full(pairs.poi.shape, np.nan)
     for batch, chosen in _batches(queries, pairs.query):
         pair, column = np.nonzero(pairs.poi[chosen] >= 0)
+        # By POI, since the place that was visited stands first in each row of `pairs`.
+        order = np.lexsort((pairs.poi[chosen][pair, column], pairs.query[chosen][pair]))
+        pair, column = pair[order], column[order]
         if len(pair):
             query, poi = pairs.query[chosen][pair] - batch.start, pairs.poi[chosen][pair, column]
             with torch.no_grad():
@@ -92,7 +95,7 @@ def _checked(answer: Scores, shape: tuple[int, ...]) -> np.ndarray:
     return scores
 
 
-@numba.njit(cache=True)
+@compiled()
 def rank_rows(
     scores: np.ndarray,
     query: np.ndarray,
@@ -117,7 +120,7 @@ def rank_rows(
         ranks[target] = ahead + 1
 
 
-@numba.njit(cache=True)
+@compiled()
 def top_of_rows(scores: np.ndarray, starts: np.ndarray, masked: np.ndarray, count: int) -> np.ndarray:
     """(rows, count) the best POIs that are not masked, in the order of `rank_rows`; -1 pads."""
     lists = np.full((len(scores), count), -1, np.int32)

@@ -11,8 +11,6 @@ FLIPS = 10_000
 RESAMPLES = 2_000
 _MAX_UNITS = 2048
 _DRAWS_AT_ONCE = 1000
-_ERRORS_TO_DETECT = 2.8
-"""Standard errors at which a two-sided test at the 5% level finds a gap four times in five."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +71,21 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1)[np.argsort(order)].tolist()
 
 
-def detectable_gap(found: Sequence[Difference], alone: Tally) -> float:
-    """The least gap that one test finds four times in five. It is for the closest pair, else for unrelated models."""
-    errors = [each.standard_error for each in sorted(found, key=lambda each: abs(each.value))]
-    unpaired = np.sqrt(2) * np.linalg.norm(alone.sums - alone.value * alone.counts) / alone.counts.sum()
-    return _ERRORS_TO_DETECT * float(next((error for error in errors if error > 1e-12), unpaired))
+def users_parts(tallies: Sequence[Tally]) -> np.ndarray:
+    """(units, tallies) each user's part of each value. The difference of two columns is their part of that gap."""
+    sums, counts = _units(tallies)
+    values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
+    # Where all share a denominator, this is just the users' sums over it.
+    return sums / counts.sum(axis=0) + values * (shares.mean(axis=1, keepdims=True) - shares)
+
+
+def flipped_sums(parts: np.ndarray) -> np.ndarray:
+    """(flips, columns) the sums of the columns, with the signs of a random half of the users turned."""
+    sums = []
+    for rng, size in _draws(FLIPS):
+        bits = rng.integers(256, size=(size, len(parts) // 8 + 1), dtype=np.uint8)
+        sums.append(parts.sum(axis=0) - 2 * (np.unpackbits(bits, axis=1, count=len(parts)).astype(float) @ parts))
+    return np.concatenate(sums)
 
 
 def _units(tallies: Sequence[Tally]) -> tuple[np.ndarray, np.ndarray]:
@@ -108,11 +116,7 @@ def _resampling_weights(units: int) -> np.ndarray:
 
 def _flip_test(parts: np.ndarray) -> np.ndarray:
     total, slack = parts.sum(axis=0), 1e-9 * np.abs(parts).sum(axis=0) + 1e-15
-    extreme = np.zeros(len(total))
-    for rng, size in _draws(FLIPS):
-        bits = rng.integers(256, size=(size, len(parts) // 8 + 1), dtype=np.uint8)
-        flipped = total - 2 * (np.unpackbits(bits, axis=1, count=len(parts)).astype(float) @ parts)
-        extreme += (np.abs(flipped) >= np.abs(total) - slack).sum(axis=0)
+    extreme = (np.abs(flipped_sums(parts)) >= np.abs(total) - slack).sum(axis=0)
     return (1 + extreme) / (FLIPS + 1)
 
 

@@ -22,7 +22,8 @@ def slice_targets(problem: Problem, query: np.ndarray, poi: np.ndarray) -> dict[
         "most active": activity >= 1 - _ACTIVE_SHARE,
         "least active": activity < _ACTIVE_SHARE,
         "head POI": is_head,
-        "tail POI": ~is_head,
+        "tail POI": ~is_head & (poi < train.n_pois),
+        "unseen POI": poi == train.n_pois,
     }
     if problem.task == "next":
         length = test.queries.depth(within_trajectory=True)

@@ -1,23 +1,16 @@
 """The check-ins that a model sees: read-only, in event order, and numbered from training rows alone."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bench.kit.geo import nearest_points, unit_vectors
-from bench.kit.memo import once_per_log
+from bench.kit.memo import freeze_fields, once_per_log, summary
 from bench.kit.ragged import Ragged, stable_order
 
 DAY_SECONDS = 86_400
 TRAJECTORY_GAP_SECONDS = DAY_SECONDS
-
-
-def _freeze_arrays(holder: object) -> None:
-    for value in vars(holder).values():
-        if isinstance(value, np.ndarray):
-            value.flags.writeable = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,7 @@ class Catalogue:
     """Several names may be joined by `|`, and two categories may have the same name."""
 
     def __post_init__(self) -> None:
-        _freeze_arrays(self)
+        freeze_fields(self)
 
     def __deepcopy__(self, copies: object) -> "Catalogue":
         return self
@@ -44,7 +37,7 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.category)
 
-    @cached_property
+    @summary
     def points(self) -> np.ndarray:
         """(POIs, 3) unit vectors, or NaN."""
         return unit_vectors(self.lat, self.lon)
@@ -54,7 +47,7 @@ class Catalogue:
         """(POIs, at most count) the POIs nearest to each, itself among them; -1 without a position."""
         return nearest_points(self.points, np.arange(len(self)), count)
 
-    @cached_property
+    @summary
     def category_tags(self) -> Ragged:
         """For each category, and last for "none", its distinct single names by number, as listed."""
         numbers: dict[str, int] = {}
@@ -64,6 +57,12 @@ class Catalogue:
             lists.append([numbers.setdefault(name, len(numbers)) for name in names])
         values = np.array([tag for tags in lists for tag in tags], np.int64)
         return Ragged.from_lengths(np.array([len(tags) for tags in lists]), values)
+
+    def share_category(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Whether each pair of categories has a name in common. That is what "the same category" means everywhere."""
+        own, theirs = (self.category_tags.take(each) for each in (one, other))
+        is_shared = np.isin(own.owner * self.n_tags + own.values, theirs.owner * self.n_tags + theirs.values)
+        return np.bincount(own.owner, is_shared, len(one)) > 0
 
     @property
     def n_tags(self) -> int:
@@ -75,7 +74,7 @@ class Checkins:
     """A row is a check-in. Order is by row number, never by time, since equal times occur."""
 
     user: np.ndarray
-    """Below `n_users` for users seen in training. Others follow, in order of appearance."""
+    """Below `n_users` for users seen in training. Others follow, by the time at which they appear."""
     poi: np.ndarray
     """Position in the catalogue; `n_pois` for any POI outside it."""
     category: np.ndarray
@@ -90,12 +89,12 @@ class Checkins:
     catalogue: Catalogue
     n_users: int
     friends: np.ndarray
-    """(pairs, 2) training users, each pair once. Friendships carry no date."""
+    """(pairs, 2) training users, each pair once. Under `strict`, only those known to be from the training period."""
     openers_are_targets: bool
     """Whether the protocol asks for the first check-in of a trajectory."""
 
     def __post_init__(self) -> None:
-        _freeze_arrays(self)
+        freeze_fields(self)
 
     def __deepcopy__(self, copies: object) -> "Checkins":
         """It never changes, so a copy of a model may share it."""
@@ -117,62 +116,62 @@ class Checkins:
         columns = ("user", "poi", "category", "time", "local_time", "lat", "lon")
         return replace(self, **{name: getattr(self, name)[:rows].copy() for name in columns})
 
-    @cached_property
+    @summary
     def hour(self) -> np.ndarray:
         """Local hour, 0 to 23."""
         return self.local_time % DAY_SECONDS // 3600
 
-    @cached_property
+    @summary
     def weekday(self) -> np.ndarray:
         """Local weekday; Monday is 0."""
         return (self.local_time // DAY_SECONDS + 3) % 7
 
-    @cached_property
+    @summary
     def timelines(self) -> Ragged:
         """Each user's rows, in order."""
         return Ragged.from_groups(self.user, self.n_users)
 
-    @cached_property
+    @summary
     def timeline_position(self) -> np.ndarray:
         """Where each row stands in `timelines.values`."""
         position = np.empty(len(self), np.int64)
         position[self.timelines.values] = np.arange(len(self))
         return position
 
-    @cached_property
+    @summary
     def previous(self) -> np.ndarray:
         """The same user's previous row, or -1."""
         return previous_rows(self.user)
 
-    @cached_property
+    @summary
     def opens_trajectory(self) -> np.ndarray:
         """Whether the row is its user's first, or follows a gap of over 24 hours."""
         return trajectory_openers(self.previous, self.time)
 
-    @cached_property
+    @summary
     def trajectory_start(self) -> np.ndarray:
         """Where each row's trajectory begins in `timelines.values`."""
         opens = self.opens_trajectory[self.timelines.values]
         return np.maximum.accumulate(np.arange(len(self)) * opens)[self.timeline_position]
 
-    @cached_property
+    @summary
     def visit_counts(self) -> sparse.csr_array:
         """(n_users, n_pois) check-ins of training users at catalogue POIs."""
         known = (self.poi < self.n_pois) & (self.user < self.n_users)
         pairs = (self.user[known], self.poi[known])
         return sparse.csr_array((np.ones(known.sum(), np.float32), pairs), shape=(self.n_users, self.n_pois))
 
-    @cached_property
+    @summary
     def visited(self) -> sparse.csr_array:
         """`visit_counts`, with 1 for any number of visits."""
         return self.visit_counts.sign()
 
-    @cached_property
+    @summary
     def popularity(self) -> np.ndarray:
         """Check-ins at each catalogue POI."""
         return np.bincount(self.poi, minlength=self.n_pois + 1)[:-1]
 
-    @cached_property
+    @summary
     def visitors(self) -> np.ndarray:
         """Distinct training users at each catalogue POI."""
         return np.bincount(self.visited.indices, minlength=self.n_pois)

@@ -14,14 +14,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from bench.kit.jit import compiled
+
 _KERNEL_DEVICES = {"cpu"}
 _WIDE, _NARROW = 64, 16
 # Sums may be reordered, but a NaN must still come through.
 _FLAGS = ("reassoc", "contract")
 
 kernel, parallel_kernel = (
-    numba.njit(parallel=parallel, fastmath={*_FLAGS, "arcp"}, cache=True, error_model="numpy")
-    for parallel in (False, True)
+    compiled(parallel=parallel, fastmath={*_FLAGS, "arcp"}, error_model="numpy") for parallel in (False, True)
 )
 
 

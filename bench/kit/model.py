@@ -59,6 +59,8 @@ class Model(ABC):
     """False for a model that gives everyone the same answer."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
     """Figures from papers, by dataset and metric, shown beside ours under the `published` protocol."""
+    published_with_target_time: ClassVar[bool] = False
+    """Whether those figures were reached with the target's time known. They then stand under `--target-time` alone."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """For `ablate`: each variant's name, and the settings that it changes."""
     sweeps: ClassVar[Mapping[str, Mapping[str, Sequence[Any]]]] = {}

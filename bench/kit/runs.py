@@ -6,10 +6,10 @@ did next.
 
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from bench.kit.checkins import Checkins
+from bench.kit.jit import compiled
 from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
@@ -51,12 +51,12 @@ class Runs:
 
     def similar(self, runs: np.ndarray, count: int, min_jaccard: float) -> np.ndarray:
         """(runs, count) of other users' runs that had closed by then and share the most POIs; -1 pads."""
-        asked, (sizes, holders) = self._poi_sets(runs), self._index
+        sizes, holders = self._index
         found = np.full((len(runs), count), -1)
         if found.size:
             visible = np.searchsorted(self.closes_at, runs, side="right")
             _most_similar(
-                (asked.offsets, asked.values, self.log.user[runs], visible),
+                (*self._poi_sets(runs), self._first_visits[1], self.log.user[runs], visible),
                 (holders.offsets, holders.values, self._whole_user, sizes),
                 float(min_jaccard),
                 found,
@@ -74,19 +74,26 @@ class Runs:
     @cached_property
     def _index(self) -> tuple[np.ndarray, Ragged]:
         """How many POIs each whole run has, and each POI's whole runs."""
-        sets = self._poi_sets(self.whole)
+        sets = Ragged.from_slices(self._first_visits[1], *self._poi_sets(self.whole))
         by_poi = Ragged.from_groups(sets.values, self.log.n_pois)
         return sets.lengths, Ragged(by_poi.offsets, sets.owner[by_poi.values])
 
-    def _poi_sets(self, runs: np.ndarray) -> Ragged:
-        """Each run's distinct catalogue POIs."""
-        members, n_pois = self.members(runs), self.log.n_pois
-        poi = self.log.poi[members.values]
-        run, poi = np.divmod(np.unique((members.owner * n_pois + poi)[poi < n_pois]), n_pois)
-        return Ragged.from_lengths(np.bincount(run, minlength=len(runs)), poi)
+    @cached_property
+    def _first_visits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where in the timelines each run first comes to each catalogue POI, and those POIs."""
+        rows, n_pois = self.log.timelines.values, self.log.n_pois
+        poi = self.log.poi[rows]
+        positions = np.sort(np.unique(self.first[rows] * (n_pois + 1) + poi, return_index=True)[1])
+        positions = positions[poi[positions] < n_pois]
+        return positions, poi[positions]
+
+    def _poi_sets(self, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each run's distinct POIs, as a range of `_first_visits`. Listing them would be quadratic in a long run."""
+        positions, place = self._first_visits[0], self.log.timeline_position
+        return np.searchsorted(positions, place[self.first[runs]]), np.searchsorted(positions, place[runs], "right")
 
 
-@numba.njit(cache=True)
+@compiled()
 def _follow(previous: np.ndarray, joins: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row, its run's first row and the mean of `values` so far."""
     first, size, mean = np.arange(len(joins)), np.ones(len(joins)), values.copy()
@@ -97,18 +104,18 @@ def _follow(previous: np.ndarray, joins: np.ndarray, values: np.ndarray) -> tupl
     return first, mean
 
 
-@numba.njit(cache=True)
+@compiled()
 def _most_similar(
     asking: tuple[np.ndarray, ...], index: tuple[np.ndarray, ...], min_jaccard: float, found: np.ndarray
 ) -> None:
     """Fill each row of `found` with whole runs, by Jaccard similarity and then by recency."""
-    offsets, pois, user, visible = asking
+    begins, ends, pois, user, visible = asking
     starts, holders, holder_user, sizes = index
     shared, met = np.zeros(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     best = np.empty(found.shape[1])
     for query in range(len(found)):
         count = 0
-        for poi in pois[offsets[query] : offsets[query + 1]]:
+        for poi in pois[begins[query] : ends[query]]:
             runs = holders[starts[poi] : starts[poi + 1]]
             # Latest first, so that few of them displace an earlier find.
             for run in runs[: np.searchsorted(runs, visible[query])][::-1]:
@@ -119,7 +126,7 @@ def _most_similar(
         best[:] = -1
         top = found[query]
         for run in met[:count]:
-            jaccard = shared[run] / (offsets[query + 1] - offsets[query] + sizes[run] - shared[run])
+            jaccard = shared[run] / (ends[query] - begins[query] + sizes[run] - shared[run])
             shared[run] = 0
             place = len(top)
             while jaccard >= min_jaccard and place > 0 and (jaccard, run) > (best[place - 1], top[place - 1]):

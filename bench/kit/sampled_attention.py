@@ -1,6 +1,5 @@
 """Attention from each node of a graph to the nodes most like it, with a code for their distance in hops."""
 
-import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from bench.kit.attention import attend
 from bench.kit.graphs import Lists, SparseMatrix, incidence
+from bench.kit.jit import compiled
 from bench.kit.ragged import Ragged
 
 _BLOCK_ROWS = 256
@@ -74,7 +74,7 @@ class SampledAttention(nn.Module):
         return torch.addmm(states, pooled.flatten(1), merge * scale)
 
 
-@numba.njit(cache=True)
+@compiled()
 def hop_counts(starts: np.ndarray, adjacent: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """The steps from each node to each of its samples in a symmetric graph; 4 for any more than 3."""
     hops = np.full(samples.shape, 4)

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,13 +24,14 @@ def text_vectors(texts: Sequence[str], encoder: str, cache_dir: Path) -> np.ndar
     files = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(encoder).glob("*"))]
     name = hashlib.sha256(json.dumps([encoder, files, list(texts)]).encode()).hexdigest()[:24]
     path = cache_dir / "text-vectors" / f"{name}.npy"
-    if not path.exists():
-        # Loading draws random numbers, and a run must be the same with and without the cache.
-        with torch.random.fork_rng(devices=[]):
-            vectors = _encode(list(texts), encoder)
-        with atomic_write(path) as file:
-            np.save(file, vectors)
-    return np.load(path)
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    # Loading draws random numbers, and a run must be the same with and without the cache.
+    with torch.random.fork_rng(devices=[]):
+        vectors = _encode(list(texts), encoder)
+    with suppress(OSError), atomic_write(path) as file:
+        np.save(file, vectors)
+    return vectors
 
 
 def require_text_extra(library: str) -> ModuleType:

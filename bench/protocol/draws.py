@@ -1,10 +1,11 @@
 """The compiled loop that draws negatives."""
 
-import numba
 import numpy as np
 
+from bench.kit.jit import compiled
 
-@numba.njit(cache=True)
+
+@compiled()
 def draw_unvisited(
     pools: tuple[np.ndarray, np.ndarray],
     pool: np.ndarray,

@@ -29,7 +29,7 @@ def draw_pairs(
     usable = (poi < len(catalogue)) & (np.diff(visited.indptr)[query] < len(catalogue))
     query, poi = query[usable], poi[usable]
     everywhere = Ragged.from_groups(np.zeros(len(catalogue), np.int64), 1), np.zeros_like(poi)
-    pools = (everywhere, _nearby(catalogue, poi), _same_category(catalogue, poi))
+    pools = (everywhere, _nearby(catalogue, poi), _same_category(catalogue, users[query], poi))
     seen = visited.indptr.astype(np.int64), visited.indices.astype(np.int64)
     negatives = [
         draw_unvisited((lists.offsets, lists.values.astype(np.int64)), pool, seen, query, mix(users[query], poi, kind))
@@ -43,9 +43,13 @@ def _nearby(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
     return Ragged.from_padded(np.sort(nearest_points(catalogue.points, targets, _NEARBY_POIS + 1), axis=1)), pool
 
 
-def _same_category(catalogue: Catalogue, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
-    """The POIs that have the target's first-listed category."""
+def _same_category(catalogue: Catalogue, user: np.ndarray, poi: np.ndarray) -> tuple[Ragged, np.ndarray]:
+    """The POIs that share a category name with the target. Of several names, one is drawn in proportion to its POIs."""
     tags = catalogue.category_tags.take(catalogue.category)
     by_tag = Ragged.from_groups(tags.values, catalogue.n_tags + 1)
-    first_tag = np.where(tags.lengths > 0, np.append(tags.values, 0)[tags.offsets[:-1]], catalogue.n_tags)
-    return Ragged(by_tag.offsets, tags.owner[by_tag.values]), first_tag[poi]
+    own = tags.take(poi)
+    pois_before = np.append(0, np.cumsum(by_tag.lengths[own.values]))
+    starts, stops = pois_before[own.offsets[:-1]], pois_before[own.offsets[1:]]
+    drawn = starts + (mix(user, poi) % np.maximum(stops - starts, 1).astype(np.uint64)).astype(np.int64)
+    chosen = np.append(own.values, 0)[np.searchsorted(pois_before, drawn, side="right") - 1]
+    return Ragged(by_tag.offsets, tags.owner[by_tag.values]), np.where(own.lengths > 0, chosen, catalogue.n_tags)

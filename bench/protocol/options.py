@@ -40,5 +40,5 @@ class Protocol:
 
     @property
     def is_as_published(self) -> bool:
-        """Whether it asks the papers' own question, so that their figures may stand beside ours."""
-        return self == Protocol.named("published")
+        """Whether it has the papers' own split and catalogue, so that their figures may stand beside ours."""
+        return self == Protocol.named("published", target_time=self.target_time)

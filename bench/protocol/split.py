@@ -9,6 +9,7 @@ import pandas as pd
 
 from bench.data.datasets import Dataset
 from bench.data.hashing import hash_ids
+from bench.data.log import UNDATED
 from bench.errors import InputError
 from bench.kit.checkins import Catalogue, Checkins, most_frequent
 from bench.protocol import pipelines
@@ -57,7 +58,7 @@ def select_rows(dataset: Dataset, protocol: Protocol, task: str) -> tuple[str, S
         return "80/10/10 by time", pipelines.by_time(dataset.log, 8, 9)
     if task != "next":
         return "70/10/20 by time", pipelines.by_time(dataset.log, 7, 8)
-    if dataset.name == "nyc":
+    if dataset.pipeline == "GETNext":
         return "GETNext's pipeline", pipelines.pipeline_g(dataset.log)
     return "STHGCN's pipeline", pipelines.pipeline_s(dataset.log)
 
@@ -77,6 +78,17 @@ def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
     return Split(protocol, pipeline, log, starts, selection.poi, selection.steps, user_ids, poi_ids)
 
 
+def remark_on_friends(dataset: Dataset, protocol: Protocol) -> str:
+    """What to tell the user if undated friendships are left out."""
+    undated = np.count_nonzero(dataset.log.friend_time == UNDATED)
+    if not undated or dataset.keeps_friends or not protocol.is_strict:
+        return ""
+    return (
+        f"The strict protocol leaves out {undated:,} friendships that have no date, since they may stem from visits "
+        "in the test period. If you know that they are older, give --friends-before DATE."
+    )
+
+
 def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering]:
     """Every row as training data, less repeats."""
     rows = pipelines.without_repeats(dataset.log).rows
@@ -86,7 +98,11 @@ def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering
 def _number(dataset: Dataset, rows: np.ndarray, n_train: int, protocol: Protocol) -> tuple[Checkins, Numbering]:
     """No later row changes a number given here, so none can change a fitted model."""
     log, training = dataset.log, rows[:n_train]
-    users, n_users = pd.unique(log.user[rows]), len(pd.unique(log.user[training]))
+    is_kept = np.zeros(len(log), bool)
+    is_kept[rows] = True
+    # The negatives of `ctr` are drawn from these numbers, so they do not follow the event order of equal times.
+    users = pd.unique(log.user[log.fixed_order[is_kept[log.fixed_order]]])
+    n_users = len(pd.unique(log.user[training]))
     user_number = _positions(users, len(log.user_ids))
 
     listed = np.flatnonzero(np.bincount(log.poi[training]) >= protocol.min_poi_checkins)
@@ -104,6 +120,9 @@ def _number(dataset: Dataset, rows: np.ndarray, n_train: int, protocol: Protocol
     names = tuple(log.category_names[number] for number in categories)
 
     friends = user_number[log.friends]
+    if protocol.is_strict and not dataset.keeps_friends and n_train < len(rows):
+        # A friendship may stem from a visit that is to be predicted.
+        friends = friends[log.friend_time < log.time[rows[n_train]]]
     lat, lon = log.lat[rows], log.lon[rows]
     described = np.flatnonzero(poi[:n_train] < len(listed))
     checkins = Checkins(

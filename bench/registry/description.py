@@ -33,6 +33,7 @@ class Description:
     ablations: dict[str, dict[str, Any]]
     sweeps: dict[str, dict[str, list[Any]]]
     uses_gpu: bool
+    published_with_target_time: bool = False
     files: dict[str, str] = field(default_factory=dict)
     """For a user's model, the files that importing it and resolving its settings read."""
 
@@ -67,6 +68,7 @@ def describe(entry: Entry, preset: str, changes: Mapping[str, Any], task: str = 
         retriever=str(model.retriever() or ""),
         in_all=bool(model.in_all),
         uses_gpu=bool(model.uses_gpu),
+        published_with_target_time=bool(model.published_with_target_time),
         **as_json(facts),
     )
 

@@ -8,7 +8,7 @@ from bench.errors import InputError
 from bench.registry.entries import Entry, find_model
 from bench.registry.files import are_unchanged
 
-HARNESS_VERSION = 1
+HARNESS_VERSION = 2
 """Raise it when a change to splitting, fitting or grading changes what is stored. That outdates every row."""
 KIT_VERSION = 1
 """Raise it when a change to `bench.kit` changes a model's scores. It outdates the rows of users' models. Each of our

@@ -5,23 +5,26 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bench.kit.processor import FULL_PRECISION
 from bench.protocol.options import TASKS
 from bench.report.standings import Row, Standings
 from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
 from bench.run.records import Board
 
 CROWDED = "~"
+METHOD = "model confidence set over users, which allows for every pair of rows in the column; 5% level"
 WELL_TUNED = 10
 """Completed trials."""
 _ORIGINS = {"simulated": " (simulated data)", "not the official rows": " (not the official rows)"}
 _EXPLANATIONS = {
     "first, listed": "First, listed: first visits to POIs in the catalogue.",
     "most active": "Most and least active: 30% of the users each, by training trajectories; new users count as least.",
-    "head POI": "Head: the most visited 20% of the catalogue.",
+    "head POI": "Head: the most visited 20% of the catalogue. Tail: the rest of it.",
+    "unseen POI": "Unseen: outside the catalogue, and so a miss for every model.",
     "trip of 1": "Trip: the check-ins of the current trajectory so far.",
     "coverage@10": "Coverage: the share of the catalogue that is in some top ten. It has no test.",
     "popularity@10": "Popularity: the top ten's mean percentile by training check-ins. A random list has 0.5.",
-    "category_hit@1": "Category hit: how often the top answer has a target's category.",
+    "category_hit@1": "Category hit: how often the top answer shares a category with a target.",
     "km@1": "Km: the mean distance from the top answer to the nearest target.",
 }
 
@@ -32,6 +35,14 @@ def dataset_title(board: Board) -> str:
 
 def board_title(board: Board) -> str:
     return f"{board.task} on {board.dataset}, {board.protocol}{', told the time' * board.target_time}"
+
+
+def identity_of(boards: Sequence[Board]) -> dict[str, str]:
+    """The columns that tell a board's lines from any other's in one CSV file, as far as these boards share them."""
+    names = ("dataset", "protocol", "task", "target_time", "min_poi_checkins", "data_digest", "id")
+    values = {name: {getattr(board, name) for board in boards} for name in names}
+    shared = {"board" if name == "id" else name: found.pop() for name, found in values.items() if len(found) == 1}
+    return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in shared.items()}
 
 
 def heading(boards: Sequence[Board]) -> str:
@@ -45,6 +56,7 @@ def row_note(row: Row) -> str:
     result = row.first
     parts = [
         "from older code" if row.outdated else "",
+        "not checked for leaks" if any(each.leak_guard == "off" for each in row.results) else "",
         "tuned on older code" if result.tuning.get("older_code") else "",
         "undertuned" if result.tuning.get("completed", WELL_TUNED) < WELL_TUNED else "",
         result.note,
@@ -53,20 +65,13 @@ def row_note(row: Row) -> str:
     return "; ".join(part for part in parts if part)
 
 
-def legend(verdicts: Mapping[str, Verdict], against: Row | None, where: str) -> list[str]:
+def legend(verdicts: Mapping[str, Verdict], against: Row | None) -> list[str]:
     lines = []
     if any(figure.p is not None for verdict in verdicts.values() for figure in verdict.figures.values()):
         reference = "the best of its column"
         if against:
             reference = f"{against.first.title}; {BETTER} and {WORSE}: better and worse than it"
-        lines.append(
-            f"{TIED}: cannot be told apart from {reference} (paired randomisation test over users, "
-            "Holm's correction within the column, 5% level)."
-        )
-    for title, verdict in list(verdicts.items())[:1]:
-        if verdict.detectable_gap:
-            gap = f"{verdict.detectable_gap:.2g}{f' in {title}' * (title != 'all')}"
-            lines.append(f"The smallest gap that this test set can detect{where}, four times in five, is about {gap}.")
+        lines.append(f"{TIED}: cannot be told apart from {reference} ({METHOD}).")
     return lines
 
 
@@ -92,6 +97,7 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
             )
         method = f"Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}"
         lines.append(f"{prefix}{method}. Timed on {hardware_of(rows)}.")
+    lines += _precisions(rows)
     if any(row.shipped for row in rows):
         own = ", ".join(row.first.title for row in rows if not row.shipped)
         lines.append(
@@ -134,6 +140,16 @@ def size_of(board: Board) -> str:
         f"{len(board.query):,} {unit} of {users:,} users, {' to '.join(board.test_period)}; "
         f"{board.n_pois:,} POIs with {board.min_poi_checkins}+ training check-ins; data {board.data_digest[:8]}."
     )
+
+
+def _precisions(rows: Sequence[Row]) -> list[str]:
+    """A line for each reduced precision, with the rows that were trained at it."""
+    titles: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        for precision in {result.precision for result in row.results} - {"", FULL_PRECISION}:
+            is_whole = all(result.precision == precision for result in row.results)
+            titles[precision][row.first.title if is_whole else f"some seeds of {row.first.title}"] = None
+    return [f"Trained with {precision} products: {', '.join(titles[precision])}." for precision in sorted(titles)]
 
 
 def _protocol(standings: Standings) -> str:

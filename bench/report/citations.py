@@ -22,7 +22,7 @@ def references_of(group: Sequence[Standings]) -> dict[str, str]:
         key = result.model.partition(":")[0]
         found |= {key: entries[key]} if key in entries else {}
         found |= {"optuna": ours["optuna"]} if result.tuning else {}
-    keys = [data_key(each) for each in group] + ["randomisation", "holm"]
+    keys = [data_key(each) for each in group] + ["randomisation", "confidence_set"]
     return found | {key: ours[key] for key in keys if key}
 
 

@@ -12,7 +12,7 @@ from bench.report import captions
 from bench.report.numbers import counted
 from bench.report.sheet import Column, Figure, Line, Sheet, interval_text, p_text
 from bench.report.standings import Row, Standings, check_names
-from bench.report.verdicts import TIED
+from bench.report.verdicts import TIED, judge_pairs
 
 
 def compare_rows(tables: list[Standings], a: str, b: str, metric: str | None) -> list[dict[str, Any]]:
@@ -40,15 +40,18 @@ def _compare(standings: Standings, one: Row, other: Row, metric: str) -> list[di
     if not pairs:
         return []
     found = [differences([pair])[0] for pair in pairs.values()]
-    # The overall test is the one that was asked for. The slices are a family of their own.
-    adjusted = [found[0].p, *holm([each.p for each in found[1:]])]
+    titles = (one.first.title, other.first.title)
+    on_board = [judge_pairs(standings, metric, part).p.get(titles, 1.0) for part in pairs]
+    # The slices are also a family among themselves, since a reader looks at all of them.
+    among_slices = [found[0].p, *holm([each.p for each in found[1:]])]
     shared = {name: getattr(board, name) for name in ("dataset", "protocol", "task", "target_time")}
     shared |= {"board": board.id, "metric": metric, "a": one.first.title, "b": other.first.title}
     return [
         shared
         | {"slice": part or "all", "targets": sizes[part], "value_a": pair[0].value, "value_b": pair[1].value}
-        | {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p": gap.p, "p_holm": p_holm}
-        for (part, pair), gap, p_holm in zip(pairs.items(), found, adjusted, strict=True)
+        | {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p": gap.p}
+        | {"p_holm": p_holm, "p_adjusted": max(p_board, p_holm) if part else p_board}
+        for (part, pair), gap, p_board, p_holm in zip(pairs.items(), found, on_board, among_slices, strict=True)
     ]
 
 
@@ -68,11 +71,11 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
         return Column(title, {name: cell(record) for name, record in by_slice.items()}, **options)
 
     def gap(record: dict[str, Any]) -> Figure:
-        mark = TIED * (record["p_holm"] >= LEVEL)
-        return Figure(record["difference"], None, (record["low"], record["high"]), record["p_holm"], mark=mark)
+        mark = TIED if record["p_adjusted"] >= LEVEL else ""
+        return Figure(record["difference"], None, (record["low"], record["high"]), record["p_adjusted"], mark=mark)
 
     finding = f"{a} and {b} cannot be told apart"
-    if overall["p"] < LEVEL:
+    if overall["p_adjusted"] < LEVEL:
         ahead = (overall["difference"] > 0) != (metric in LOWER_IS_BETTER)
         finding = f"{a} is {'better' if ahead else 'worse'} than {b}"
     return Sheet(
@@ -85,14 +88,12 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
             column(b, lambda record: Figure(record["value_b"])),
             column("difference", gap),
             column("95% interval", lambda record: interval_text((record["low"], record["high"])), in_csv=False),
-            column("p", lambda record: p_text(record["p"]), in_csv=False),
-            column("Holm p", lambda record: p_text(record["p_holm"]), in_csv=False),
+            column("p", lambda record: p_text(record["p_adjusted"]), in_csv=False),
         ],
-        identity={name: str(overall[name]) for name in ("dataset", "protocol", "task", "metric")}
-        | {"target_time": str(overall["target_time"]).lower()},
+        identity=captions.identity_of([standings.board]) | {"metric": metric},
         legend=[
-            f"The difference is {a} less {b}. {TIED}: within noise (paired randomisation test over users, "
-            "Holm's correction over the slices, 5% level).",
+            f"The difference is {a} less {b}. {TIED}: within noise, by the leaderboard's own test ({captions.METHOD}). "
+            "A slice must also pass Holm's correction over the slices. The interval is that of this pair alone.",
             *captions.explanations(list(by_slice)),
         ],
         footer=[

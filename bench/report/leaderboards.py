@@ -70,26 +70,24 @@ def leaderboard_sheets(tables: list[Standings], view: View) -> list[Sheet]:
 
 
 def _sheet(group: list[Standings], view: View) -> Sheet:
-    alone, board = len(group) == 1, group[0].board
+    alone = len(group) == 1
     columns, legend, footer = [], [], []
     for standings, name in zip(group, _dataset_names(group), strict=True):
         part, verdicts = _columns(standings, view, with_details=alone and not (view.slices or view.beyond))
         columns += part if alone else [replace(column, group=name) for column in part]
-        legend += captions.legend(verdicts, view.reference_in(standings), "" if alone else f" on {name}")
+        legend += captions.legend(verdicts, view.reference_in(standings))
         footer += captions.footer(standings, "" if alone else f"{name}: ")
     legend += captions.explanations([column.title for column in columns])
     title = captions.heading([each.board for each in group])
     if view.slices and group[0].rows:
         title += f" By slice: {view.metrics_of(group[0])[0]}."
-    identity = {"dataset": board.dataset} if alone else {}
-    identity |= {"protocol": board.protocol, "task": board.task, "target_time": str(board.target_time).lower()}
     references = references_of(group)
     return Sheet(
         title=title,
         subject="model",
         lines=[line for line in _lines(group) if any(line.key in column.cells for column in columns)],
         columns=columns,
-        identity=identity,
+        identity=captions.identity_of([each.board for each in group]),
         absences=[f"{result.title} {result.status}: {result.reason}" for each in group for result in each.absent],
         legend=list(dict.fromkeys(legend)),
         footer=list(dict.fromkeys(footer)),

@@ -42,9 +42,9 @@ def methods_paragraph(group: Sequence[Standings], references: Mapping[str, str],
         f"Epochs and settings are chosen by validation {selected_on}, with {tuning_of(rows)}"
         f"{f', by TPE with median pruning{cite(key)}' if (key := 'optuna') in references else ''}.",
         f"Figures are {'from' if seeds_of(rows) == '1 seed' else 'the'} {seeds_of(rows)}.",
-        f"We average each user's results over seeds, and test each model against {against or 'the best'} with a "
-        f"two-sided paired randomisation test over users{cite('randomisation')} ({FLIPS:,} sign flips), at the 5% "
-        f"level after Holm's correction{cite('holm')} within each column.",
+        f"We average each user's results over seeds, and compare each model with {against or 'the best'} within a "
+        f"model confidence set{cite('confidence_set')} for each column, at the 5% level. Its range statistic is "
+        f"referred to {FLIPS:,} sign flips of users{cite('randomisation')}, and models leave it from the lowest up.",
         f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap samples of users.",
     ]
     return " ".join(filter(None, sentences))

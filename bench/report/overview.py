@@ -17,7 +17,7 @@ from bench.kit.queries import training_rows
 from bench.protocol.cases import Cases, make_cases
 from bench.protocol.options import Protocol
 from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION
-from bench.protocol.split import Split, make_split
+from bench.protocol.split import Split, make_split, remark_on_friends
 from bench.report.numbers import counted
 
 
@@ -28,6 +28,12 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
     for names in [["next", "topk"]] if protocol.is_strict else [["next"], ["topk"]]:
         tasks |= _of_tasks(dataset, protocol, names)
     reading = dataset.reading
+    remarks = [
+        *reading.remarks,
+        remark_on_friends(dataset, protocol),
+        *_outlying_dates(log.time),
+        *_small_catalogues(tasks),
+    ]
     return {
         "dataset": dataset.name,
         "origin": dataset.origin,
@@ -45,7 +51,7 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
         "times": reading.times,
         "skipped": [vars(fault) | {"message": str(fault)} for fault in reading.skipped],
         "by_hour": by_hour(log.time + log.offset).tolist(),
-        "remarks": [*reading.remarks, *_outlying_dates(log.time), *_small_catalogues(tasks)],
+        "remarks": [remark for remark in remarks if remark],
         "tasks": tasks,
     }
 

@@ -19,6 +19,7 @@ _SHARED = (
     "preset",
     "settings",
     "tuning",
+    "precision",
 )
 _COSTS = ("fit_seconds", "seconds_per_epoch", "score_seconds", "latency_ms", "parameters", "peak_memory_mb")
 
@@ -48,7 +49,7 @@ def _records(standings: Standings, view: View) -> list[dict[str, Any]]:
                 "p": {name: figure.p for name, figure in figures.items()},
                 "reference": lead.reference,
                 "tied": title == lead.reference or (title in lead.figures and lead.figures[title].mark == TIED),
-                "detectable_gap": lead.detectable_gap,
+                "detectable_gap": lead.detectable_gaps.get(title),
                 "slices": {name: each.figures[title].value for name, each in slices.items() if title in each.figures},
                 "published": first.published,
                 "note": row_note(row),

@@ -13,7 +13,7 @@ class Figure:
     """The standard deviation over seeds."""
     interval: tuple[float, float] | None = None
     p: float | None = None
-    """Against the column's reference, after Holm's correction."""
+    """Against the column's reference, adjusted for the whole column."""
     place: int = 0
     """1 for the best of its column, 2 for the second."""
     mark: str = ""

@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import Tally
 from bench.report import captions
 from bench.report.leaderboards import SHOWN_METRICS, View, leaderboard_sheets
 from bench.report.sheet import Column, Figure, Line, Sheet
 from bench.report.standings import Standings, make_standings
-from bench.report.verdicts import family_of_differences
+from bench.report.verdicts import judge_pairs
 from bench.run.store import Store
 from bench.study.studies import FULL, Study, stored_studies
 
@@ -43,11 +42,11 @@ def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
             | {"spread": {name: statistics.stdev(each) if each[1:] else None for name, each in values.items()}}
         )
     if study.kind == "ablation" and FULL in rows:
-        tallies = {label: Tally.mean_of(standings.tallies(row, metric)) for label, row in rows.items()}
-        others = [record for record in records if record["variant"] != FULL]
-        gaps = family_of_differences([(tallies[record["variant"]], tallies[FULL]) for record in others])
-        for record, gap in zip(others, gaps, strict=True):
-            record |= {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p_holm": gap.p}
+        pairs = judge_pairs(standings, metric)
+        for record in (each for each in records if each["variant"] != FULL):
+            gap = pairs.difference(rows[record["variant"]].first.title, rows[FULL].first.title)
+            record |= {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1]}
+            record |= {"p_adjusted": gap.p, "p_holm": gap.p}
     return records
 
 
@@ -95,7 +94,7 @@ def _sweep_sheet(study: Study, standings: Standings) -> Sheet:
         subject="settings",
         lines=[Line(each["variant"], each["variant"]) for each in records],
         columns=columns,
-        identity={"model": study.model, "dataset": board.dataset, "protocol": board.protocol, "task": board.task},
+        identity={"model": study.model} | captions.identity_of([board]),
         absences=[f"{result.title} {result.status}: {result.reason}" for result in standings.absent],
         footer=[f"Protocol {board.protocol}, {captions.seeds_of(standings.rows)}."] * bool(records),
     )

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from bench.report.console import plain_table, print_table
+from bench.report.console import plain_table, print_table, printable
 from bench.report.sheet import Column, Line, Sheet
 
 
@@ -15,7 +15,9 @@ def print_sheet(console: Console, sheet: Sheet) -> None:
         table = plain_table(["#"] * ranked + [sheet.subject], titles)
         for line in sheet.lines:
             cells = [_cell(column, line) for column in sheet.columns]
-            table.add_row(*[line.place] * ranked, line.starred_title, *cells, style="dim" if line.is_aside else "")
+            table.add_row(
+                *[line.place] * ranked, printable(line.starred_title), *cells, style="dim" if line.is_aside else ""
+            )
         print_table(console, table)
         console.print()
     for text in sheet.absences:
@@ -31,4 +33,4 @@ def _cell(column: Column, line: Line) -> Text:
     # Room for a mark in every cell keeps the digits in line.
     room = any(getattr(cell, "mark", "") for cell in column.cells.values())
     style = "bold" if figure and figure.place == 1 else ""
-    return Text.assemble((text, style), f" ±{spread}" * bool(spread), mark or "\N{NO-BREAK SPACE}" * room)
+    return Text.assemble((printable(text), style), f" ±{spread}" * bool(spread), mark or "\N{NO-BREAK SPACE}" * room)

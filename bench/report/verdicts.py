@@ -1,11 +1,14 @@
-"""One column of a leaderboard: each row's figure, and whether its gap to the reference is more than noise."""
+"""One column of a leaderboard: each row's figure, and whether its gap to another is more than noise.
+
+Every mark, p-value, sentence and figure that compares the rows of a table takes its verdict from `judge_pairs`.
+"""
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bench.evaluate.beyond import LOWER_IS_BETTER
-from bench.evaluate.significance import LEVEL, Difference, Tally, detectable_gap, differences, holm, intervals
+from bench.evaluate.confidence_set import compare_all
+from bench.evaluate.significance import LEVEL, Difference, Tally, differences, intervals
 from bench.report.sheet import Figure
 from bench.report.standings import Row, Standings
 
@@ -13,39 +16,57 @@ TIED, BETTER, WORSE = "†", "↑", "↓"
 
 
 @dataclass(frozen=True)
+class Pairs:
+    """The tests of every pair of rows, by their titles, in either order."""
+
+    tallies: dict[str, Tally]
+    """Best first."""
+    p: dict[tuple[str, str], float]
+    least_gap: dict[tuple[str, str], float]
+
+    def difference(self, one: str, other: str) -> Difference:
+        """One row less the other, with the table's p-value."""
+        (gap,) = differences([(self.tallies[one], self.tallies[other])])
+        return replace(gap, p=self.p.get((one, other), 1.0))
+
+
+@dataclass(frozen=True)
 class Verdict:
     figures: dict[str, Figure]
     """By the title of their row."""
     reference: str = ""
-    detectable_gap: float | None = None
+    detectable_gaps: dict[str, float] = field(default_factory=dict)
+    """For each other row, how large its gap to the reference has to be to count."""
 
 
-def family_of_differences(pairs: Sequence[tuple[Tally, Tally]]) -> list[Difference]:
-    """Each first less its second, with Holm's correction among them."""
-    found = differences(pairs)
-    return [replace(each, p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
+def judge_pairs(standings: Standings, metric: str, part: str = "") -> Pairs:
+    """Test all rows that have this metric by user against each other, on all targets or a slice."""
+    found = {row.first.title: standings.tallies(row, metric, part) for row in standings.rows}
+    means = _means(_values(standings, metric, part))
+    titles = sorted(filter(found.get, means), key=lambda title: -_sign(metric) * means[title])
+    tallies = {title: Tally.mean_of(found[title]) for title in titles}
+    if len(titles) < 2:
+        return Pairs(tallies, {}, {})
+    tests = compare_all(list(tallies.values()))
+    places = {(one, other): (i, j) for i, one in enumerate(titles) for j, other in enumerate(titles) if i != j}
+    p = {pair: float(tests.p[at]) for pair, at in places.items()}
+    return Pairs(tallies, p, {pair: float(tests.least_gap[at]) for pair, at in places.items()})
 
 
 def judge(standings: Standings, metric: str, part: str = "", against: Row | None = None) -> Verdict:
-    """Test each row against the best, or a given one, on all targets or a slice. The column is one family."""
-    sign = -1 if metric in LOWER_IS_BETTER else 1
-    seeds = {row.first.title: each for row in standings.rows if (each := standings.tallies(row, metric, part))}
-    values = {title: [tally.value for tally in each] for title, each in seeds.items()}
-    if not part:
-        values = {row.first.title: found for row in standings.rows if (found := row.values(metric))}
-    means = {title: statistics.fmean(each) for title, each in values.items()}
+    """Each row's figure and its verdict against the best, or against a given row, on all targets or a slice."""
+    values, sign = _values(standings, metric, part), _sign(metric)
+    means = _means(values)
     if not means:
         return Verdict({})
     order = sorted({sign * mean for mean in means.values()}, reverse=True)
     reference = against.first.title if against else max(means, key=lambda title: sign * means[title])
-    tallies = {title: Tally.mean_of(each) for title, each in seeds.items()}
+    pairs = judge_pairs(standings, metric, part)
+    tallies = pairs.tallies
     bounds = dict(zip(tallies, intervals(list(tallies.values())), strict=True)) if tallies else {}
-    others = [title for title in tallies if title != reference and reference in tallies]
-    gaps = family_of_differences([(tallies[title], tallies[reference]) for title in others])
-    adjusted = {title: gap.p for title, gap in zip(others, gaps, strict=True)}
 
     def figure(title: str) -> Figure:
-        p, mark = adjusted.get(title), ""
+        p, mark = pairs.p.get((title, reference)), ""
         if p is not None and p >= LEVEL:
             mark = TIED
         elif p is not None and against:
@@ -53,5 +74,21 @@ def judge(standings: Standings, metric: str, part: str = "", against: Row | None
         spread = statistics.stdev(values[title]) if len(values[title]) > 1 else None
         return Figure(means[title], spread, bounds.get(title), p, order.index(sign * means[title]) + 1, mark)
 
-    gap = detectable_gap(gaps, tallies[reference]) if reference in tallies else None
-    return Verdict({title: figure(title) for title in means}, reference, gap)
+    gaps = {title: gap for (title, other), gap in pairs.least_gap.items() if other == reference}
+    return Verdict({title: figure(title) for title in means}, reference, gaps)
+
+
+def _values(standings: Standings, metric: str, part: str) -> dict[str, list[float]]:
+    """Each seed's figure, for the rows that have one."""
+    if part:
+        found = {row.first.title: standings.tallies(row, metric, part) for row in standings.rows}
+        return {title: [tally.value for tally in seeds] for title, seeds in found.items() if seeds}
+    return {row.first.title: values for row in standings.rows if (values := row.values(metric))}
+
+
+def _means(values: dict[str, list[float]]) -> dict[str, float]:
+    return {title: statistics.fmean(seeds) for title, seeds in values.items()}
+
+
+def _sign(metric: str) -> int:
+    return -1 if metric in LOWER_IS_BETTER else 1

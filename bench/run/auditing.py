@@ -4,29 +4,42 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench.audit.finding import Finding
+from bench.data.datasets import Dataset, load_dataset
+from bench.data.source import Source
 from bench.errors import InputError, unknown_name
+from bench.protocol.options import Protocol
+from bench.protocol.split import whole_log
 from bench.registry import Entry, find_model
 from bench.registry.description import build_model, check_preset, describe
+from bench.registry.watching import watch
 from bench.run.processes import JobError, Progress, call_isolated, report_progress
 
 
-def audit_model(name: str, preset: str, changes: Mapping[str, Any], progress: Progress | None = None) -> list[Finding]:
+def audit_model(
+    name: str, preset: str, changes: Mapping[str, Any], source: Source, progress: Progress | None = None
+) -> list[Finding]:
+    """Audit on the source's data if it names any, and otherwise on the planted town."""
     check_preset(preset)
     entry = find_model(name)
+    dataset = None if source.dataset is None else load_dataset(source)
     try:
-        return call_isolated(_audit, entry, preset, dict(changes), progress=progress)
+        return call_isolated(_audit, entry, preset, dict(changes), dataset, progress=progress)
     except JobError as error:
-        raise InputError(f"{entry.name} could not be audited: {error}") from error
+        raise InputError(f"{entry.name} could not be audited: {error}\n{error.trace}".strip()) from error
 
 
-def _audit(entry: Entry, preset: str, changes: dict[str, Any]) -> list[Finding]:
+def _audit(entry: Entry, preset: str, changes: dict[str, Any], dataset: Dataset | None) -> list[Finding]:
     from bench.audit.checks import audit
 
+    file_watch = watch(entry)
     settings = describe(entry, preset, changes).settings
     for key in changes.keys() - settings.keys():
         raise unknown_name(f"{entry.name} setting", key, settings)
+    model = build_model(entry, settings)
+    if dataset and (reason := model.cannot_run(whole_log(dataset, Protocol())[0])):
+        raise InputError(f"{entry.name} cannot be audited on '{dataset.name}': {reason}")
     findings = []
-    for finding in audit(build_model(entry, settings)):
+    for finding in audit(model, dataset, file_watch.modules):
         findings.append(finding)
         report_progress(0, f"{len(findings)} checks done")
     return findings

@@ -4,9 +4,11 @@ import platform
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from bench.kit.jit import compiled
 
 _FLUSH_TO_ZERO = 1 << 15
 
@@ -20,7 +22,7 @@ def flush_denormal_results() -> None:
         _set_flush_bit()
 
 
-@njit(cache=True)
+@compiled()
 def _set_flush_bit() -> None:
     _set_in_control_register(_FLUSH_TO_ZERO)
 

@@ -1,7 +1,7 @@
 """One job, inside its own process: fit a model, grade it, and measure what that cost."""
 
-import logging
 import statistics
+import traceback
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def perform(
             with torch.no_grad():
                 results[problem.task]["exhibits"] = as_json(exhibits_of(model, problem))
         except Exception:
-            logging.getLogger("poimark").exception("The exhibits of %s failed. Its results are kept.", entry.name)
+            results[problem.task]["exhibits_fault"] = traceback.format_exc()
     return results
 
 

@@ -47,7 +47,7 @@ def choose_device(wanted: str, count: Callable[[], int]) -> str:
     if int(parsed[1] or 0) >= gpus:
         found = f"only {gpus}" if gpus else "no CUDA device"
         raise InputError(
-            f"--device {wanted} was asked for, but PyTorch can use {found} here. Use --device cpu or auto."
+            f"--device {wanted} was asked for, but PyTorch finds {found} here to run on. Use --device cpu or auto."
         )
     return wanted
 

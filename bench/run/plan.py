@@ -92,8 +92,9 @@ class Job:
             effort = tuning.effort | {"older_code": not _is_of_this_code(tuning, self.contestant)}
         elif self.adopted:
             effort = self.adopted.effort | {"adopted_from": self.adopted.protocol}
-        is_comparable = self.protocol.is_as_published and self.dataset.origin == "official"
-        figures = self.description.published.get(self.dataset.name, {}) if is_comparable else {}
+        is_told_alike = task != "next" or self.protocol.target_time == self.description.published_with_target_time
+        is_comparable = self.protocol.is_as_published and self.dataset.origin == "official" and is_told_alike
+        figures = self.description.published.get(self.dataset.official, {}) if is_comparable else {}
         return {
             "dataset": self.dataset.name,
             "protocol": self.protocol.name,

@@ -26,7 +26,7 @@ def read_board(path: Path) -> Board:
     has_every_slice = not board.slice_names or board.slices.shape == (len(board.slice_names), targets)
     if not (has_every_query and has_every_slice and board.reachable.shape == (targets,)):
         raise DamagedError("Its arrays do not fit each other.")
-    return board
+    return _with_unseen_apart(board)
 
 
 def read_result(path: Path, board: Board) -> Result | None:
@@ -36,7 +36,7 @@ def read_result(path: Path, board: Board) -> Result | None:
     if result.board != board.id:
         return None
     _check_arrays(result, board)
-    if not protocol_of(board).is_as_published:
+    if not result.job_key and (board.target_time or not protocol_of(board).is_as_published):
         return replace(result, published={})  # Format 2 attached them under any options.
     return result
 
@@ -52,6 +52,18 @@ def metrics_of(result: Result, board: Board) -> dict[str, float]:
     if result.threshold is not None:
         return ctr_metrics(result.answers, board.query, result.threshold)
     return ranking_metrics(board.task, result.answers, board.query)
+
+
+def _with_unseen_apart(board: Board) -> Board:
+    """Format 2 counted the targets outside the catalogue among the tail."""
+    slices = dict(zip(board.slice_names, board.slices, strict=False))
+    if "tail POI" not in slices or not (slices["tail POI"] & ~board.reachable).any():
+        return board
+    parted: dict[str, np.ndarray] = {}
+    for name, held in slices.items():
+        parted |= {name: held & board.reachable, "unseen POI": ~board.reachable} if name == "tail POI" else {name: held}
+    kept = {name: held for name, held in parted.items() if held.any()}
+    return replace(board, slice_names=list(kept), slices=np.array(list(kept.values())))
 
 
 def _check_arrays(result: Result, board: Board) -> None:

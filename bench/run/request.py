@@ -4,9 +4,10 @@ import itertools
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from bench.data.source import Source
+from bench.data.source import Source, Table
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import TASKS, Protocol
 from bench.registry import Entry, find_model, registered_models
@@ -48,6 +49,11 @@ class Request:
     def row_label(self) -> str:
         """A preset other than the default gets a row of its own."""
         return self.label or ("" if self.preset == "default" else self.preset)
+
+    def on_each(self, datasets: Sequence[Table]) -> list["Request"]:
+        """The same request on each of these datasets, or on its own if there are none."""
+        distinct = {each if isinstance(each, str | Path) else id(each): each for each in datasets}
+        return [replace(self, source=replace(self.source, dataset=each)) for each in distinct.values()] or [self]
 
     def entries(self) -> dict[Entry, bool]:
         """The models, and whether each was asked for by name."""

@@ -12,6 +12,7 @@ from bench.data.datasets import Dataset, load_dataset
 from bench.data.hashing import digest
 from bench.errors import InputError
 from bench.protocol.pipelines import TEST
+from bench.protocol.split import remark_on_friends
 from bench.registry.defaults import defaults_file
 from bench.registry.files import differing, import_path
 from bench.run.boards import make_boards
@@ -60,6 +61,8 @@ class Run:
             self.boards |= make_boards(self.dataset, problem)
         for job in self.jobs:
             _check_chosen_earlier(job)
+        if remark := remark_on_friends(self.dataset, request.protocol):
+            self._warn(remark)
         self.pending: list[Job] = []
         for job in self.jobs:
             if job.contestant.fault:
@@ -102,6 +105,8 @@ class Run:
     def _store(self, job: Job, task: str, fields: dict[str, Any], beside_others: bool) -> Result:
         board, entry = self.boards[task], job.contestant.entry
         exhibits = fields.pop("exhibits", None)
+        if fault := fields.pop("exhibits_fault", None):
+            self._warn(f"The exhibits of {entry.name} failed. Its results are kept.\n{fault}")
         if not entry.is_ours:
             fields["files"] = fields["files"] | import_path()
             fields["leak_guard"] = "passed" if job.is_guarded else "off"

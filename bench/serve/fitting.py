@@ -75,7 +75,7 @@ class Fit:
             tuned=not self.untuned,
         )
         (contestant,) = on_main_tasks(request, enter_models(request, store))
-        dataset = load_dataset(self.source)
+        dataset = replace(load_dataset(self.source), keeps_friends=True)
         check_categories(self.private, dataset.log.category_names)
         (job,) = plan_jobs(request, [contestant], dataset, device, store)
         if job.tuning:

@@ -8,7 +8,7 @@ from bench.report.standings import Row, Standings
 from bench.report.studies import study_records
 from bench.study.studies import FULL, point_label
 
-from .shipped import HGL_COLUMNS, PROTOCOLS, Table, board, gap_cells, gaps, studies, worded
+from .shipped import HGL_COLUMNS, PROTOCOLS, Table, board, gap_cells, gaps, planned_gap, studies, worded
 
 _S2DCREC_BASELINES = ("bprmf", "ncf", "tallrec", "stgcn", "geosan", "stprec", "lightgcn", "kgrec", "transgnn")
 _S2DCREC_METRICS = (("ctr", "auc"), ("ctr", "f1"), ("topk", "recall@20"), ("topk", "hr@10"))
@@ -61,7 +61,7 @@ def optima(model: str, claimed: tuple[dict[str, float], ...]) -> Table:
     for task, point in product(_SWEPT_TASKS, claimed):
         (standings, rows), own = _sweep(model, list(point), task), point_label(point)
         rival = next(label for label in rows if label != own)
-        (gap,) = gaps(standings, rows[own], [rows[rival]], PRIMARY[task])
+        gap = planned_gap(standings, rows[own], rows[rival], PRIMARY[task])
         place = f"{list(rows).index(own) + 1} of {len(rows)}"
         points = {"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"}
         table.append({"Metric": PRIMARY[task]} | points | _judged(gap))
@@ -74,7 +74,7 @@ def indifference(model: str, settings: tuple[str, ...]) -> Table:
     for task, setting in product(_SWEPT_TASKS, settings):
         standings, rows = _sweep(model, [setting], task)
         best, *_, worst = rows
-        (gap,) = gaps(standings, rows[best], [rows[worst]], PRIMARY[task])
+        gap = planned_gap(standings, rows[best], rows[worst], PRIMARY[task])
         ends = {"Metric": PRIMARY[task], "Best on validation": f"`{best}`", "Worst": f"`{worst}`"}
         table.append(ends | gap_cells(gap) | {"Verdict": worded(gap, ahead="not held")})
     return table
@@ -101,7 +101,7 @@ def cold_start(model: str, rival: str) -> Table:
             f"`{name}`": f"{Tally.mean_of(standings.tallies(row, metric, part)).value:.4f}"
             for name, row in rows.items()
         }
-        (gap,) = gaps(standings, rows[model], [rows[rival]], metric, part)
+        gap = planned_gap(standings, rows[model], rows[rival], metric, part)
         table.append({"Protocol": protocol, "Users": part, "Metric": metric} | figures | _judged(gap))
     return table
 

@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from bench.evaluate.significance import LEVEL, Difference, Tally
+from bench.evaluate.significance import LEVEL, Difference, Tally, differences
 from bench.report.sheet import p_text
 from bench.report.standings import Row, Standings, stored_standings
 from bench.report.studies import studies_with_standings
-from bench.report.verdicts import family_of_differences
+from bench.report.verdicts import judge_pairs
 from bench.run.shipped import shipped_store
 from bench.study.studies import Study
 
@@ -38,10 +38,16 @@ def studies(kind: str, model: str) -> list[tuple[Study, Standings]]:
     ]
 
 
-def gaps(standings: Standings, row: Row, others: list[Row], metric: str, part: str = "") -> list[Difference]:
-    """`row` less each of the others, on all test targets or a slice."""
-    own, *theirs = (Tally.mean_of(standings.tallies(each, metric, part)) for each in [row, *others])
-    return family_of_differences([(own, each) for each in theirs])
+def gaps(standings: Standings, row: Row, others: list[Row], metric: str) -> list[Difference]:
+    """`row` less each of the others, with the p-values of the whole table."""
+    pairs = judge_pairs(standings, metric)
+    return [pairs.difference(row.first.title, each.first.title) for each in others]
+
+
+def planned_gap(standings: Standings, row: Row, other: Row, metric: str, part: str = "") -> Difference:
+    """`row` less another, by a test of that pair alone. The pair must have been chosen without the test data."""
+    one, two = (Tally.mean_of(standings.tallies(each, metric, part)) for each in (row, other))
+    return differences([(one, two)])[0]
 
 
 def gap_cells(gap: Difference) -> dict[str, str]:

@@ -4,8 +4,9 @@ Each past check-in casts a set of votes for its place. A vote is large when the 
 the present one. A place's evidence is its share of each kind of vote.
 """
 
-import numba
 import numpy as np
+
+from bench.kit.jit import compiled
 
 from .index import Lists, Moments, Rows
 
@@ -15,7 +16,7 @@ SITUATION_COLUMNS = (*_VOTES, *("",) * 7)
 _N_VOTES, _N_HABITS, _N_SITUATION = len(_VOTES), len(HABIT_COLUMNS), len(SITUATION_COLUMNS)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def find_haunts(
     rows: Rows, history: Lists, moments: Moments, listed_at: np.ndarray, limit: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -67,7 +68,7 @@ def find_haunts(
     return counts, pois[:filled], evidence[:filled], situation
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: int, votes: np.ndarray) -> None:
     """`past` holds the user's rows, latest first."""
     last, count, now, clock, gap = past[0], len(past), moments.own_day[query], moments.clock[query], moments.gap[query]
@@ -126,12 +127,12 @@ def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: in
         in_trip, by_8, by_32 = in_trip * continues, by_8 * 0.917, by_32 * 0.9786
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _hours_apart(clock: float, other: float) -> float:
     """From −12 to 12."""
     return 24 * (clock - other - np.floor(clock - other + 0.5))
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _bell(offset: float, width: float) -> float:
     return 1 / (1 + (offset / width) ** 2 / 2) ** 2

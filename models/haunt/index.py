@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from bench.kit import Checkins, Queries
 from bench.kit.checkins import DAY_SECONDS, previous_rows
 from bench.kit.geo import EARTH_RADIUS_KM, unit_vectors
 from bench.kit.graphs import undirected
+from bench.kit.jit import compiled
 from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
@@ -139,7 +139,7 @@ def _points(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     return np.nan_to_num(EARTH_RADIUS_KM * unit_vectors(lat, lon)).astype(np.float32)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _running_sums(earlier: np.ndarray, day: np.ndarray, clock: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     counts = len(CROWD_HALF_LIVES)
     sums = np.zeros((len(day), counts + 5), np.float32)

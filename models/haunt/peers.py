@@ -1,7 +1,8 @@
 """Evidence from other people: those who share the user's places, and friends. Only first visits count."""
 
-import numba
 import numpy as np
+
+from bench.kit.jit import compiled
 
 from .index import Index, Lists, Moments
 
@@ -9,7 +10,7 @@ PEER_COLUMNS = ("similar_users",) * 4 + ("friends",) * 2
 _PLACES, _VISITORS, _FINDS = 128, 128, 256
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
     """(queries, PEER_COLUMNS, POIs) votes, from the `count` most similar users and from friends."""
     rows, n_users = index.rows, len(index.finds.offsets) - 1
@@ -52,7 +53,7 @@ def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
     return votes
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _before(lists: Lists, which: int, cutoff: int) -> np.ndarray:
     rows = lists.values[lists.offsets[which] : lists.offsets[which + 1]]
     return rows[: np.searchsorted(rows, cutoff)]

@@ -1,7 +1,8 @@
 """Evidence that any place has: where it lies, what kind it is, and how everyone has used it up to the cut-off."""
 
-import numba
 import numpy as np
+
+from bench.kit.jit import compiled
 
 from .index import CROWD_HALF_LIVES, Index, Lists, Moments
 
@@ -29,7 +30,7 @@ def describe_places(index: Index, history: Lists, moments: Moments, asked: Lists
     return evidence
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
     """Distances from the latest check-ins, and the density of the places that the user has found."""
     rows, one = index.rows, np.float32(1)
@@ -70,7 +71,7 @@ def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, eviden
         evidence[span, :_CATEGORY] = sums.T
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
     """The share of the user's check-ins that have a place's category names, under five weightings."""
     rows, (starts, tags) = index.rows, index.tags
@@ -94,7 +95,7 @@ def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, 
                     evidence[pair, _CATEGORY + kind] += 3 * share / (starts[category + 1] - starts[category])
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
     """Decayed counts, the ages of the first and last check-in, and when in the day and week people come."""
     (starts, visits), day, running, counts = index.visits, index.rows.day, index.running, len(CROWD_HALF_LIVES)
@@ -120,7 +121,7 @@ def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndar
             evidence[pair, _RHYTHM + 4] = (running[row, -1] - visible * 2 / 7) / (visible + 2) * (4 if weekend else -2)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def _follow_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
     steps = np.zeros((3, len(index.category) + 1), np.float32)
     for query in range(len(moments.user)):
@@ -130,7 +131,7 @@ def _follow_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.nda
                 evidence[pair, _STEPS + kind] = np.log1p(100 * steps[kind, asked.values[pair]]) / 2
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) -> None:
     """Where others went from the last place: next; a few steps before or after; the same for earlier places."""
     rows, (starts, visits) = index.rows, index.visits
@@ -159,7 +160,7 @@ def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) 
                     before = rows.previous[before]
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@compiled(fastmath=True, nogil=True, error_model="numpy")
 def leads_from_last(index: Index, moments: Moments, appeal: np.ndarray) -> np.ndarray:
     """(queries, 2, POIs): each POI's `appeal`, decayed by distance; and the crowd's steps to it."""
     leads = np.zeros((len(moments.user), 2, len(appeal)), np.float32)

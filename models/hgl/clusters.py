@@ -1,6 +1,7 @@
 """The global level: density clusters of regions, joined by the cosine of their categories (section 3.1.3)."""
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN
 from sklearn.preprocessing import StandardScaler, normalize
@@ -20,7 +21,7 @@ _STEPS_IN_EPS = 8
 class Clusters:
     """Fitted on the training regions. Any region, noise included, belongs to its nearest core point's cluster."""
 
-    def __init__(self, regions: Runs, category_vectors: np.ndarray, settings: HglSettings) -> None:
+    def __init__(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         self._weights = np.array([1, 1, settings.time_weight])
         fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
         self._scaler = StandardScaler().fit(_features(regions, fitted))
@@ -46,15 +47,15 @@ class Clusters:
     def _points(self, regions: Runs, chosen: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self._scaler.transform(_features(regions, chosen))) * self._weights
 
-    def _join(self, regions: Runs, category_vectors: np.ndarray, settings: HglSettings) -> np.ndarray:
+    def _join(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> np.ndarray:
         """Eq. 1, on mean category vectors that are centred, since raw BERT vectors are all alike."""
         members = regions.members(regions.whole)
         categories = Ragged(members.offsets, regions.log.category[members.values])
         children = Ragged.from_groups(self.assign(regions, regions.whole), len(self))
         shares = normalise_rows(incidence(children, len(members))) @ normalise_rows(
-            incidence(categories, len(category_vectors))
+            incidence(categories, category_vectors.shape[0])
         )
-        vectors = shares @ category_vectors
+        vectors = (shares @ category_vectors).toarray()
         unit = normalize(vectors - vectors.mean(axis=0))
         cosine = unit @ unit.T
         np.fill_diagonal(cosine, -np.inf)

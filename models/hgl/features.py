@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from bench.kit import Catalogue, Checkins
 from bench.kit.geo import Grid
@@ -28,9 +29,9 @@ class Features:
         )
 
 
-def category_vectors(catalogue: Catalogue, text_encoder: str, cache_dir: Path) -> np.ndarray:
+def category_vectors(catalogue: Catalogue, text_encoder: str, cache_dir: Path) -> sparse.csr_array:
     """Fixed vectors for the categories, then zero for "none": their text's, or the mean of one-hot names."""
     if text_encoder and catalogue.category_names:
         texts = [name.replace("|", ", ") for name in catalogue.category_names]
-        return np.pad(text_vectors(texts, text_encoder, cache_dir), ((0, 1), (0, 0)))
-    return normalise_rows(incidence(catalogue.category_tags, max(catalogue.n_tags, 1))).toarray()
+        return sparse.csr_array(np.pad(text_vectors(texts, text_encoder, cache_dir), ((0, 1), (0, 0))))
+    return normalise_rows(incidence(catalogue.category_tags, max(catalogue.n_tags, 1)))

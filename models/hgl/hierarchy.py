@@ -11,6 +11,9 @@ from .clusters import Clusters
 from .regions import link_regions
 from .settings import HglSettings
 
+_MAX_REGION_CHECKINS = 100
+"""A tracker or a bot can stay in one region for thousands of check-ins, and every query would pool them all."""
+
 
 @dataclass(frozen=True)
 class Level:
@@ -51,7 +54,7 @@ class Hierarchy:
         wanted = np.concatenate([nearby.values, *(level.children.values for level in top)])
         regions, position = np.unique(wanted, return_inverse=True)
         of_neighbours, of_children = np.split(position, [len(nearby.values)])
-        rows, members = self.regions.members(regions).renumbered()
+        rows, members = self.regions.members(regions, _MAX_REGION_CHECKINS).renumbered()
         levels = [Level(members, Ragged(nearby.offsets, of_neighbours))]
         levels += [Level(Ragged(level.children.offsets, of_children), level.neighbours) for level in top]
         return Subgraph(rows, np.searchsorted(rows, last), levels)

@@ -10,6 +10,7 @@ Recommendation". Equation numbers are the paper's. With R the query's region and
 The paper has no public code, and a literal reading puts the target in its own input. Both presets read it so:
 
 - The query is the last check-in. Its region ends there, and it sees only regions that have closed by then.
+- A region pools at most its latest 100 check-ins, which bounds the memory that one user can take.
 - A region's neighbours are its user's latest ones, and other users' with the highest Jaccard similarity.
 - Clusters are DBSCAN's, on the standardised position and time of day of training regions. A cluster pools
   its latest closed regions. The paper's cluster statistics cannot be reproduced from its description.

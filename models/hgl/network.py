@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit.attention import attend, mean_of
@@ -41,16 +42,13 @@ class Attention(nn.Module):
 class CheckinEncoder(nn.Module):
     """h⁰ = Linear([e_user; e_poi; e_hour; e_weekday; e_district; e_street; W · category vector])."""
 
-    category_vectors: Tensor
-
-    def __init__(self, sizes: list[int], category_vectors: np.ndarray, settings: HglSettings) -> None:
+    def __init__(self, sizes: list[int], category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         super().__init__()
         width, std = settings.width, settings.embedding_std
-        vectors = torch.tensor(category_vectors[:-1], dtype=torch.get_default_dtype())
-        self.register_buffer("category_vectors", vectors, persistent=False)
+        self.category_vectors = SparseMatrix(category_vectors[:-1])
         self.tables = nn.ParameterList(torch.randn(size, width) * std for size in sizes[:-1])
-        longest = np.linalg.norm(category_vectors, axis=1).max() or 1
-        self.text = nn.Parameter(torch.randn(vectors.shape[1], width) * std / longest)
+        longest = category_vectors.power(2).sum(axis=1).max() ** 0.5 or 1
+        self.text = nn.Parameter(torch.randn(category_vectors.shape[1], width) * std / longest)
         self.project = nn.Linear(len(sizes) * width, width)
         if settings.identity_start:
             nn.init.eye_(self.project.weight[:, POI_FIELD * width : (POI_FIELD + 1) * width])
@@ -58,7 +56,7 @@ class CheckinEncoder(nn.Module):
 
     def forward(self, features: np.ndarray) -> Tensor:
         # Projecting each table and adding rows is the same as projecting each check-in's concatenation.
-        tables = [*self.tables, self.category_vectors @ self.text]
+        tables = [*self.tables, self.category_vectors(self.text)]
         blocks = self.project.weight.chunk(len(tables), dim=1)
         projected = torch.cat([table @ block.T for table, block in zip(tables, blocks, strict=True)])
         rows = np.where(features < self._sizes, features + np.cumsum(self._sizes) - self._sizes, -1)
@@ -67,7 +65,7 @@ class CheckinEncoder(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, sizes: list[int], category_vectors: np.ndarray, settings: HglSettings) -> None:
+    def __init__(self, sizes: list[int], category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         super().__init__()
         width, levels = settings.width, settings.levels
         self.shortcuts = settings.shortcuts

@@ -17,7 +17,16 @@ every_model = pytest.mark.parametrize("name", registered_models())
 def test_passes_the_audit(name, offline):
     findings = list(audit(model_of(name, **offline)))
     assert [finding for finding in findings if not finding.passed] == []
-    assert len(findings) == 20
+    assert {finding.setting.partition(",")[0] for finding in findings} == {
+        FITTED_FOR[each] for each in model_of(name).tasks
+    }
+    assert "passes the leak guard" in {finding.check for finding in findings}
+
+
+@every_model
+def test_ours_declare_a_version_that_can_be_read_without_importing(name):
+    entry = find_model(name)
+    assert entry.version() == entry.load().version > 0 or not entry.is_ours
 
 
 @every_model

@@ -2,7 +2,9 @@
 
 import pytest
 
+from bench import api
 from bench.audit.checks import audit
+from leaky import write_leaky
 from support import bench, model_of, write_model
 
 HONEST = "queries.sum_by_poi(queries.history()) + self.counts / 1e4"
@@ -35,13 +37,33 @@ def test_other_faults(tmp_path):
     assert failures(unseeded) == {"repeats with its seed, whatever the test rows hold"}
     assert failures(write_model(tmp_path, "blind")) == {"learns a planted pattern"}
     assert failures(write_model(tmp_path, "broken", "1 / 0")) == {"fits, and answers every query"}
-    pairs = write_model(tmp_path, "pairs", HONEST, body="score_pairs = lambda self, queries, query, poi: poi")
-    assert failures(pairs) == {"scores pairs as it ranks them"}
+    pairs = write_model(
+        tmp_path, "pairs", HONEST, body="tasks = ('topk',); score_pairs = lambda self, queries, query, poi: poi"
+    )
+    assert "scores pairs as it ranks them" in failures(pairs)
 
 
 def test_the_command_says_what_leaked(tmp_path):
     honest = bench("audit", write_model(tmp_path, "honest", HONEST))
-    assert (honest.returncode, "passes all 20 checks" in honest.stdout) == (0, True)
+    assert (honest.returncode, "passes all 18 checks" in honest.stdout) == (0, True)
     leaky = bench("audit", write_model(tmp_path, "leaky", FAULTS["does not read the target"]))
     assert leaky.returncode == 1
     assert "when the target's POI was replaced" in leaky.stdout
+
+
+@pytest.mark.parametrize("name", ["off_by_one", "cached_counts", "cached_in_a_global", "breaks_ties"])
+def test_a_mask_a_cache_or_a_tiny_leak_hides_nothing(name, tmp_path):
+    assert "passes the leak guard" in failures(write_leaky(tmp_path, name))
+
+
+def test_a_leak_that_the_town_cannot_show_is_found_on_the_users_data(tmp_path, awkward_csv):
+    path = write_leaky(tmp_path, "equal_times")
+    assert api.audit(path)["passed"].all()
+    failed = api.audit(path, dataset=awkward_csv).query("not passed")["check"]
+    assert {"passes the leak guard", "does not read the target"} <= set(failed)
+
+
+def test_a_traceback_is_shown(tmp_path):
+    printed = bench("audit", write_model(tmp_path, "broken", "1 / 0")).stdout
+    assert "Traceback" in printed
+    assert "broken.py" in printed.partition("Traceback")[2]

@@ -106,11 +106,13 @@ def test_other_random_numbers_are_within_noise(check):
     assert check("mine.py").query("kind == 'model'")["status"].tolist() == ["within noise"]
 
 
-def test_a_leak_is_too_good(check):
-    path = write_model(".", "leaky")
-    check(path, update=True)
+def test_a_leak_fails_and_so_does_a_gain_too_large_to_believe(check):
+    check(write_model(".", "leaky"), update=True)
     peeking = "np.eye(log.n_pois + 1)[log.poi[log.timelines.values[log.timeline_position[queries.last] + 1]], :-1]"
-    assert failures(check(write_model(".", "leaky", peeking))) == {("model", "too good")}
+    assert failures(check(write_model(".", "leaky", peeking))) == {("model", "failed")}
+    assert failures(check(write_model(".", "leaky", "queries.sum_by_poi(queries.history())"))) == {
+        ("model", "too good")
+    }
 
 
 @pytest.mark.parametrize("part", [pipelines.VALIDATION, pipelines.TEST])

@@ -26,6 +26,18 @@ ROWS = (
 
 
 class _Quiet(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        """`flaky.zip` is `good.zip`, but it breaks off at first, and then the server is busy."""
+        if self.path != "/flaky.zip":
+            return super().do_GET()
+        self.server.tries = getattr(self.server, "tries", 0) + 1
+        if self.server.tries == 3:
+            self.path = "/good.zip"
+            return super().do_GET()
+        self.send_response(200 if self.server.tries == 1 else 503)
+        self.send_header("Content-Length", "1000")
+        return self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -39,7 +51,8 @@ def serve_from(tmp_path, monkeypatch):
     with zipfile.ZipFile(site / "good.zip", "w") as archive:
         for member in official.members:
             archive.writestr(member, ROWS)
-    (site / "corrupt.zip").write_bytes(b"<html>Moved</html>")
+    (site / "corrupt.zip").write_bytes(b"PK, but not the archive")
+    (site / "page.zip").write_bytes(b"<html>Please log in to the proxy</html>")
     server = HTTPServer(("127.0.0.1", 0), functools.partial(_Quiet, directory=site))
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
@@ -74,6 +87,22 @@ def test_a_failed_download_says_what_to_put_where(serve_from, tmp_path, monkeypa
     for part in ("HTTP 404", "wrong checksum", f"save it as mine/{FILE}", "--data-dir mine --task next --dataset demo"):
         assert part in message
     assert not list(tmp_path.glob("cache/*"))
+
+
+def test_a_broken_transfer_is_tried_again(serve_from):
+    serve_from("flaky.zip")
+    assert len(load_dataset("nyc").log) == 2
+
+
+def test_a_proxy_is_not_taken_for_a_wrong_checksum(serve_from, monkeypatch):
+    serve_from("page.zip")
+    with pytest.raises(InputError, match="a web page in place of the file"):
+        load_dataset("nyc")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", "http://")
+    with pytest.raises(InputError, match=r"the proxy for \S+ cannot be used"):
+        load_dataset("nyc")
 
 
 def test_a_plain_file_is_downloaded_as_it_is(serve_from, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from bench.evaluate import significance
 from bench.evaluate.metrics import auc, ctr_metrics, ranking_metrics
-from bench.evaluate.significance import Tally, detectable_gap, differences, holm, intervals
+from bench.evaluate.significance import Tally, differences, holm, intervals
 from bench.evaluate.tallies import tally_answers
 
 USERS, WORLDS = 200, 1000
@@ -37,12 +37,10 @@ def test_intervals_cover_near_95_percent():
     assert 0.92 < np.mean([each.interval[0] < 0.02 < each.interval[1] for each in differences(pairs)]) < 0.97
 
 
-def test_a_planted_gain_is_found_in_its_direction_and_the_detectable_gap_four_times_in_five():
+def test_a_planted_gain_is_found_in_its_direction():
     found = differences(tallied(simulate(0.15, worlds=50)))
     assert all(each.p < 0.05 and each.interval[0] > 0 for each in found)
     assert all(each.value < 0 for each in differences([pair[::-1] for pair in tallied(simulate(0.15, worlds=5))]))
-    gap = np.mean([detectable_gap([each], Tally(np.ones(1), np.ones(1))) for each in found])
-    assert 0.72 < np.mean([each.p < 0.05 for each in differences(tallied(simulate(gap, seed=1)))]) < 0.88
 
 
 def test_dealing_many_users_into_blocks_keeps_the_level(monkeypatch):

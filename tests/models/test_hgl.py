@@ -13,6 +13,7 @@ from bench.kit import ModelError, text
 from bench.kit.geo import distance_km
 from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from poimark_models.hgl.features import category_vectors
 from poimark_models.hgl.regions import find_regions
 from poimark_models.hgl.settings import HglSettings
 from support import DAY, assert_same_function, built, checkins_of, context_for, fitted
@@ -56,7 +57,8 @@ class Plain:
         density = DBSCAN(self.s.eps, min_samples=self.s.min_samples).fit(self.standardise(raw))
         self.cores, self.labels = density.components_, density.labels_[density.core_sample_indices_]
 
-        vectors = F.pad(self.net.checkins.category_vectors, (0, 0, 0, 1)).numpy()
+        vectors = category_vectors(train.catalogue, "", None).toarray()
+        self.categories = torch.tensor(vectors[:-1], dtype=torch.get_default_dtype())
         of_regions = pd.DataFrame([vectors[train.category[region]].mean(0) for region in regions])
         means = of_regions.groupby(np.array([self.cluster(train, region) for region in regions])).mean().to_numpy()
         unit = F.normalize(torch.tensor(means - means.mean(0)))
@@ -78,7 +80,7 @@ class Plain:
 
     def logits(self, log, last):
         net, s, encoder = self.net, self.s, self.net.checkins
-        tables = [F.pad(table, (0, 0, 0, 1)) for table in (*encoder.tables, encoder.category_vectors @ encoder.text)]
+        tables = [F.pad(table, (0, 0, 0, 1)) for table in (*encoder.tables, self.categories @ encoder.text)]
         columns = self.model._features.of(log).T
         h0 = encoder.project(torch.cat([table[column] for table, column in zip(tables, columns, strict=True)], dim=1))
         still_open, closed = regions_up_to(log, last, s)

@@ -49,7 +49,7 @@ def test_negatives_are_unvisited_near_and_alike(town):
         distances = np.linalg.norm(catalogue.points - catalogue.points[positive], axis=1)
         assert (distances < distances[nearby]).sum() <= 50
         names = [catalogue.category_names[catalogue.category[poi]].split("|") for poi in (positive, alike)]
-        assert names[0][0] in names[1]
+        assert set(names[0]) & set(names[1])
 
 
 def test_uniform_negatives_are_uniform():

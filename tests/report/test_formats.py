@@ -13,7 +13,7 @@ from bench.report.formats import FORMATS
 from bench.report.sheet import Column, Figure, Line, Sheet
 from support import bench, bench_json
 
-AWKWARD = r"a|b <i>$x_1$ & 5% \input{x} [@holm] α"
+AWKWARD = r"a|b <i>$x_1$ & 5% \input{x} [@optuna] α"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,8 @@ def test_ties_and_gaps_are_told_apart(stored):
     assert rows.loc[1, "p"]["mrr"] == 1
     printed = bench("leaderboard", "--dataset", "town", "--out", stored).stdout
     assert f"{rows.loc[1, 'mrr']:.4f}†" in printed
-    assert f"is about {rows.loc[0, 'detectable_gap']:.2g} in mrr" in printed
+    others = rows.drop(0)
+    assert ((rows.loc[0, "mrr"] - others["mrr"] > others["detectable_gap"]) == ~others["tied"]).all()
 
 
 def test_options_choose_models_metrics_and_the_reference(stored):
@@ -43,7 +44,7 @@ def test_options_choose_models_metrics_and_the_reference(stored):
     table = pd.read_csv(io.StringIO(bench("leaderboard", *words, "--format", "csv", "--out", stored).stdout))
     assert table["model"].tolist() == ["frequency", f"frequency ({AWKWARD})", "popularity"]
     assert table["acc@5 mark"].fillna("").tolist() == ["↑", "↑", ""]
-    assert table.loc[0, "acc@5 p"] == pytest.approx(2 / 10_001)
+    assert table.loc[0, "acc@5 p"] == pytest.approx(1 / 10_001)
     assert "mrr" not in table
     for options in ({"models": "frequancy"}, {"metrics": "mmr"}, {"against": "hgl"}, {"dataset": ["town", "rome"]}):
         with pytest.raises(InputError, match=r"Unknown|No results"):
@@ -73,7 +74,7 @@ def test_latex_marks_the_best_and_cites_what_it_lists(stored):
     for part in (rf"\textbf{{{best[0]:.4f}}}", rf"\underline{{{best[1]:.4f}}}", r"{c}{other\_town}", r"\dagger"):
         assert part in text
     cited = set(re.findall(r"\\cite\{(\w+)\}", text))
-    assert cited == set(re.findall(r"^@\w+\{(\w+),", text, re.M)) == {"ease", "fpmc", "randomisation", "holm"}
+    assert cited == set(re.findall(r"^@\w+\{(\w+),", text, re.M)) == {"ease", "fpmc", "randomisation", "confidence_set"}
     if shutil.which("pdflatex"):
         Path("p.tex").write_text(
             r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{t}\end{document}"
@@ -84,5 +85,15 @@ def test_latex_marks_the_best_and_cites_what_it_lists(stored):
 def test_text_stays_text_in_every_format():
     sheet = Sheet("t", "model", [Line("k", "=1+1 " + AWKWARD)], [Column("@gap", {"k": Figure(-0.5)})])
     assert FORMATS["csv"]([sheet]) == f"model,'@gap\n'=1+1 {AWKWARD},-0.5"
-    assert r"a\|b \<i\>\$x_1\$ \& 5% \\input{x} \[@holm\]" in FORMATS["markdown"]([sheet])
+    assert r"a\|b \<i\>\$x_1\$ \& 5% \\input{x} \[@optuna\]" in FORMATS["markdown"]([sheet])
     assert r"\$x\_1\$ \& 5\% {\textbackslash}input\{x\}" in FORMATS["latex"]([sheet])
+
+
+def test_a_csv_file_tells_the_boards_of_one_name_apart(town_csv):
+    Path("later").mkdir()
+    pd.read_csv(town_csv)[:-1].to_csv("later/town.csv", index=False)
+    for dataset, least in ((town_csv, 5), (town_csv, 2), ("later/town.csv", 5)):
+        api.run(["frequency", "popularity"], dataset=dataset, tasks="next", min_poi_checkins=least)
+    for words in (["leaderboard"], ["compare", "frequency", "popularity"]):
+        table = pd.read_csv(io.StringIO(bench(*words, "--format", "csv").stdout))
+        assert (table["board"].nunique(), len(table[["data_digest", "min_poi_checkins"]].drop_duplicates())) == (3, 3)

@@ -18,6 +18,7 @@ def metrics_of(results):
 
 def test_parallel_jobs_give_the_same_numbers_and_their_times_are_marked(town_csv):
     words = ("run", "lightgcn", "markov", "--dataset", town_csv, "--seeds", 2, "--set", "epochs=2", "--threads", 1)
+    words += ("--device", "cpu")
     alone, together = bench_json(*words, "--out", "alone"), bench_json(*words, "--jobs", 2)
     assert metrics_of(alone) == metrics_of(together)
     assert {each["beside_others"] for each in alone} == {False}
@@ -116,3 +117,42 @@ def test_an_unreachable_scheduler_is_a_clear_error(town_csv):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         done = bench("run", "markov", "--dataset", town_csv, "--scheduler", address)
     assert (done.returncode, done.stderr.startswith(f"error: No Dask scheduler answers at {address}")) == (2, True)
+
+
+def test_dask_workers_on_one_host_start_at_different_gpus():
+    pytest.importorskip("distributed")
+    from bench.run.cluster import first_seat
+
+    threads = {"tcp://10.0.0.1:1": 2, "tcp://10.0.0.1:2": 1, "tcp://10.0.0.1:3": 1, "tcp://10.0.0.2:1": 4}
+    assert [first_seat(worker, threads) for worker in threads] == [0, 2, 3, 0]
+
+
+POOL = (
+    "import multiprocessing; self.pool = multiprocessing.Pool(2); "
+    "open('pids', 'w').write(' '.join(str(each.pid) for each in self.pool._pool))"
+)
+SPIN = "import numba; spin = numba.njit(lambda n: sum([np.sin(np.arange(1e5)).sum() for _ in range(n)])); spin(1)"
+
+
+def processes_in(path):
+    return [psutil.Process(int(pid)) for pid in wait_until(lambda: path.exists() and path.read_text()).split()]
+
+
+@pytest.mark.parametrize("ending", ["pass", "os._exit(3)"])
+def test_a_models_own_pool_ends_with_its_job(town_csv, tmp_path, ending):
+    model = write_model(tmp_path, "pool", fit=f"{POOL}; time.sleep(1); {ending}")
+    process = start("run", model, "--dataset", town_csv)
+    pool = processes_in(tmp_path / "pids")
+    process.communicate(timeout=100)  # It returns only once nobody holds its output open.
+    assert process.returncode == (ending != "pass")
+    assert_all_end(pool)
+
+
+def test_sigterm_ends_a_job_inside_a_compiled_loop(town_csv, tmp_path):
+    fit = f"{POOL}; {SPIN}; open('spinning', 'w').write(str(os.getpid())); spin(10**7)"
+    process = start("run", write_model(tmp_path, "spinner", fit=fit), "--dataset", town_csv)
+    processes_in(tmp_path / "spinning")
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    process.communicate(timeout=60)
+    assert_all_end(children)

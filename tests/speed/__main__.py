@@ -4,7 +4,7 @@ import argparse
 
 from tabulate import tabulate
 
-from . import commands, gpu, growth, papers, peers, practice, races
+from . import commands, gpu, growth, guard, papers, peers, practice, races
 
 SECTIONS = {
     "peers": peers.tables,
@@ -15,6 +15,7 @@ SECTIONS = {
     "commands": commands.tables,
     "practice": practice.tables,
     "tuning": commands.tuning,
+    "guard": guard.tables,
     "gpu": gpu.tables,
 }
 

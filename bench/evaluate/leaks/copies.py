@@ -43,13 +43,13 @@ def copy_of(model: Model, modules: Sequence[ModuleType], device: str) -> Iterato
 
 def _copy(value: Any, copies: dict[int, Any]) -> Any:
     """A deep copy that shares what cannot be copied, such as a lock, an open file or a pool of processes."""
-    attempt = dict(copies)
+    copied_before = len(copies)
     try:
-        result = copy.deepcopy(value, attempt)
+        return copy.deepcopy(value, copies)
     except Exception:
+        for half_made in list(copies)[copied_before:]:
+            del copies[half_made]
         return _copy_in_parts(value, copies)
-    copies.update(attempt)
-    return result
 
 
 def _copy_in_parts(value: Any, copies: dict[int, Any]) -> Any:

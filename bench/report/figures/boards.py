@@ -1,6 +1,5 @@
 """The figures of one leaderboard."""
 
-import itertools
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bench.evaluate.metrics import MISS, PRIMARY
-from bench.evaluate.significance import LEVEL, Tally
+from bench.evaluate.significance import LEVEL
 from bench.report.figures.canvas import (
     BLUE,
     COLOURS,
@@ -25,10 +24,10 @@ from bench.report.figures.canvas import (
     short,
 )
 from bench.report.standings import Standings
-from bench.report.verdicts import family_of_differences
+from bench.report.verdicts import judge_pairs
 from bench.run.records import Board
 
-_MAX_PAIRED = 30  # With more, even the least p-value would not survive the correction.
+_MAX_PAIRED = 30  # More could not be read.
 _LEAST_SECONDS = 0.1
 _CUTOFFS = np.array([1, 2, 3, 5, 10, 20, 50, 100])
 
@@ -46,7 +45,7 @@ def board_plots(standings: Standings) -> list[Plot]:
         plots.append(Plot(f"{board_name(board)}-curves", curves, partial(_curves, standings)))
     if count > 1:
         which = f"the best {_MAX_PAIRED} models" if count > _MAX_PAIRED else "models"
-        pairs = f"Every pair of {which}, by {PRIMARY[board.task]}, with Holm's correction over all pairs."
+        pairs = f"Every pair of {which}, by {PRIMARY[board.task]}, from the tests behind the table's marks."
         plots.append(Plot(f"{board_name(board)}-pairs", pairs, partial(_pairs, standings)))
     return plots
 
@@ -59,13 +58,10 @@ def pareto_front(cost: np.ndarray, value: np.ndarray) -> np.ndarray:
 
 def pairwise_outcomes(standings: Standings) -> np.ndarray:
     """1 where the row is significantly better than the column, −1 where it is worse, else 0."""
-    rows, metric = standings.rows[:_MAX_PAIRED], PRIMARY[standings.board.task]
-    tallies = [Tally.mean_of(standings.tallies(row, metric)) for row in rows]
-    pairs, outcomes = list(itertools.combinations(range(len(rows)), 2)), np.zeros((len(rows), len(rows)))
-    gaps = family_of_differences([(tallies[one], tallies[other]) for one, other in pairs])
-    for pair, gap in zip(pairs, gaps, strict=True):
-        outcomes[pair] = np.sign(gap.value) * (gap.p < LEVEL)
-    return outcomes - outcomes.T
+    p = judge_pairs(standings, PRIMARY[standings.board.task]).p
+    titles = [row.first.title for row in standings.rows[:_MAX_PAIRED]]
+    differ = np.array([[p.get((one, other), 1) < LEVEL for other in titles] for one in titles], float)
+    return np.triu(differ) - np.tril(differ)
 
 
 def _cost(standings: Standings) -> Figure:

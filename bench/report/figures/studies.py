@@ -42,7 +42,7 @@ def _ablation(records: list[dict[str, Any]]) -> Figure:
     others = [record for record in records if "difference" in record]
     figure, (axes,) = canvas(5.6, 1 + 0.28 * len(others))
     for place, record in enumerate(others):
-        is_real = record["p_holm"] < LEVEL
+        is_real = record["p_adjusted"] < LEVEL
         colour = (RED if record["difference"] < 0 else BLUE) if is_real else GREY
         axes.plot([record["low"], record["high"]], [place, place], color=colour)
         axes.plot(record["difference"], place, "o", color=colour, markerfacecolor=colour if is_real else "white")

@@ -1,0 +1,1 @@
+"""The check that no model's scores change unless a version rises."""
