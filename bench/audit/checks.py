@@ -14,6 +14,7 @@ from bench.audit.town import planted_town
 from bench.data.datasets import Dataset
 from bench.errors import LeakError
 from bench.evaluate.harness import Harness
+from bench.evaluate.leaks.copies import copy_of
 from bench.evaluate.leaks.cuts import plan_cuts
 from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.leaks.order import find_swap, rank_of, singles_out
@@ -46,11 +47,15 @@ def audit(
             continue
         trial = _Trial(model, task, target_time, dataset, modules)
         setting = f"{task}, told the time" if target_time else task
-        for position, (check, perform) in enumerate(trial.checks().items()):
-            finding = _finding(check, setting, perform)
-            yield finding
-            if position == 0 and not finding.passed:
-                break
+        # The guard goes first, while no variable of the model's modules holds anything of a later row.
+        with copy_of(model, modules(), "cpu"):
+            guarded = _finding("passes the leak guard", setting, trial.passes_guard)
+        with copy_of(model, modules(), "cpu"):
+            answered = _finding("fits, and answers every query", setting, trial.answers)
+            yield answered
+            if answered.passed:
+                yield guarded
+                yield from (_finding(check, setting, perform) for check, perform in trial.checks().items())
 
 
 def _finding(check: str, setting: str, perform: Callable[[], None]) -> Finding:
@@ -76,10 +81,10 @@ class _Trial:
     modules: Callable[[], list[ModuleType]]
 
     def checks(self) -> dict[str, Callable[[], None]]:
-        checks: dict[str, Callable[[], None]] = {"fits, and answers every query": self.answers}
+        """Those that follow once the model is known to fit and answer."""
+        checks: dict[str, Callable[[], None]] = {}
         if self.task == FITTED_FOR[self.model.tasks[0]] and not self.target_time:
             checks["learns a planted pattern"] = self.learns
-        checks["passes the leak guard"] = self.passes_guard
         checks["does not depend on the batch"] = self.ignores_batch
         if self.task == "next":
             checks |= {each.check: partial(self.ignores, each) for each in TAMPERINGS}

@@ -53,7 +53,7 @@ def test_the_command_says_what_leaked(tmp_path):
 
 @pytest.mark.parametrize("name", ["off_by_one", "cached_counts", "cached_in_a_global", "breaks_ties"])
 def test_a_mask_a_cache_or_a_tiny_leak_hides_nothing(name, tmp_path):
-    assert "passes the leak guard" in failures(write_leaky(tmp_path, name))
+    assert "passes the leak guard" in set(api.audit(write_leaky(tmp_path, name)).query("not passed")["check"])
 
 
 def test_a_leak_that_the_town_cannot_show_is_found_on_the_users_data(tmp_path, awkward_csv):
