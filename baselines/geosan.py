@@ -138,7 +138,7 @@ class GeoSan(SequenceModel):
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         nearest = train.catalogue.nearest(self.settings.nearest + 1)
-        self._nearest = torch.from_numpy(nearest).to(context.device)
+        self._nearest = torch.tensor(nearest, device=context.device)
         self._points = torch.tensor(train.catalogue.points, device=context.device)
         return _Network(train, self.settings)
 

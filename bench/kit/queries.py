@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.kit.checkins import Checkins
-from bench.kit.memo import freeze_fields
 from bench.kit.ragged import Ragged
 
 
@@ -28,9 +27,6 @@ class Queries:
     """Given only under `--target-time`."""
     present: np.ndarray | None = None
     """Given only by `recommend`: (queries, 4) latitude, longitude, Unix time and local time; NaN where not told."""
-
-    def __post_init__(self) -> None:
-        freeze_fields(self)
 
     @classmethod
     def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> "Queries":

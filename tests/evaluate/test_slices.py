@@ -21,7 +21,7 @@ def test_slices_match_a_plain_reading_of_the_log(town):
         assert ("revisit" in held) == (place[row] in place[before]) == ("first visit" not in held)
         assert ("first, listed" in held) == ("first visit" in held and log.poi[row] < log.n_pois)
         assert ("trip of 1" if length == 1 else "trip of 2-4" if length < 5 else "trip of 5+") in held
-        assert len(held & {"head POI", "tail POI"}) == 1
+        assert len(held & {"head POI", "tail POI", "unseen POI"}) == 1
         low, high = np.quantile(trips[: train.n_users], [0.3, 0.7])
         if trips[log.user[row]] not in (low, high):
             assert ("most active" in held, "least active" in held) == (
@@ -56,7 +56,10 @@ def test_beyond_accuracy_matches_a_loop_over_queries(town, task):
     lists, hits, km = np.argsort(-scores, kind="stable")[:, :10], [], []
     for query, top in enumerate(lists[:, 0]):
         rows = test.rows[test.query == query]
-        hits.append(places.category[top] in log.category[rows])
+        own, *targets = (
+            set(places.category_names[each].split("|")) for each in [places.category[top], *log.category[rows]]
+        )
+        hits.append(any(own & each for each in targets))
         km.append(distance_km(places.lat[top], places.lon[top], log.lat[rows], log.lon[rows]).min())
     percentile = [((counts < count).mean() + (counts <= count).mean()) / 2 for count in counts[lists].ravel()]
     assert harness.grade()[task].beyond == pytest.approx(
