@@ -54,7 +54,7 @@ class Harness:
     """Hears each value that `Context.validate` returns. It may raise, to end the fit."""
     guard: LeakGuard | None = None
     validation_seconds: float = field(default=0.0, init=False)
-    _fit_seconds: float | None = field(default=None, init=False)
+    _fit_seconds: float = field(default=0.0, init=False)
 
     def clock(self) -> float:
         """Seconds, less those that the guard has taken."""
@@ -74,7 +74,7 @@ class Harness:
             start = self.clock()
             try:
                 # Only before its first validation has the model seen no validation row.
-                metrics = self._rank(sample, is_guarded=not self.validation_seconds)[1]
+                metrics = self._rank(sample, is_guarded=not self.validation_seconds, is_last=False)[1]
             except LeakError as error:
                 leaks.append(error)
                 raise
@@ -107,7 +107,7 @@ class Harness:
 
     def grade(self) -> dict[str, Grade]:
         """The fitted model's grade for each task that the problem includes."""
-        validation = self.measure(self.problem.validation)
+        validation = self._rank(self.problem.validation, "validating", is_last=False)[1]
         lists, start = np.empty((len(self.problem.test.queries), LIST_LENGTH), np.int32), self.clock()
         ranks, metrics = self._rank(self.problem.test, "scoring", lists)
         seconds, (beyond, user_sums) = self.clock() - start, measure_lists(lists, self.problem)
@@ -117,14 +117,23 @@ class Harness:
         return grades
 
     def _rank(
-        self, cases: Cases, stage: str = "", lists: np.ndarray | None = None, is_guarded: bool = True
+        self,
+        cases: Cases,
+        stage: str = "",
+        lists: np.ndarray | None = None,
+        *,
+        is_guarded: bool = True,
+        is_last: bool = True,
     ) -> tuple[np.ndarray, dict[str, float]]:
         def report(share: float) -> None:
             if stage:
                 self.progress(1, f"{stage} {share:.0%}")
 
         rank = partial(rank_targets, self.model, cases, report, lists)
-        ranks = self.guard.rank(self.model, cases, rank, self._fit_seconds) if self.guard and is_guarded else rank()
+        if self.guard and is_guarded:
+            ranks = self.guard.rank(self.model, cases, rank, self._fit_seconds, is_last)
+        else:
+            ranks = rank()
         return ranks, ranking_metrics(self.problem.task, ranks, cases.query)
 
     def _grade_pairs(self) -> Grade:

@@ -9,7 +9,7 @@ from bench.registry.description import describe
 
 from .measure import seconds
 
-_MODELS = ("markov", "lstm", "hgl", "haunt")
+_MODELS = ("lstm", "hgl", "haunt")
 
 
 def tables(wanted):

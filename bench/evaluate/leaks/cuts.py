@@ -21,8 +21,8 @@ class Cut:
     """The first row that is removed."""
     queries: np.ndarray
     """Positions among the cases' queries. The first is the one that the cut was made for."""
-    is_required: bool
-    """One cut for each kind of awkward query is required. The others are made while there is time."""
+    is_first_of_its_kind: bool
+    """These come before all other cuts."""
 
 
 def plan_cuts(cases: Cases, first_row: int) -> list[Cut]:
@@ -38,7 +38,7 @@ def plan_cuts(cases: Cases, first_row: int) -> list[Cut]:
             row = int(earliest[anchor])
             spans = (earliest <= row) & (row <= cases.rows)
             if anchor not in cuts:
-                cuts[anchor] = Cut(row, _choose(anchor, spans, kinds, size), is_required=turn == 0)
+                cuts[anchor] = Cut(row, _choose(anchor, spans, kinds, size), is_first_of_its_kind=turn == 0)
     return list(cuts.values())
 
 

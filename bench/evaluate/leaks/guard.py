@@ -20,9 +20,9 @@ from bench.protocol.cases import Cases, Problem
 from bench.protocol.negatives import Pairs
 from bench.protocol.pipelines import TEST, VALIDATION
 
-_SHARE_OF_FIT, _LEAST_SECONDS = 0.015, 0.3
+_SHARE_OF_FIT, _LEAST_SECONDS = 0.01, 0.3
 """How long the cuts of one period may take before those that are not required are left out."""
-_CUTS_DURING_FIT = 2
+_EARLY_CUTS = 2
 _PAIRS = 64
 
 
@@ -39,20 +39,22 @@ class LeakGuard:
     seconds: float = 0.0
     """The time that the guard has taken so far."""
 
-    def rank(self, model: Model, cases: Cases, rank: Callable[[], np.ndarray], fit_seconds: float | None) -> np.ndarray:
+    def rank(
+        self, model: Model, cases: Cases, rank: Callable[[], np.ndarray], fit_seconds: float, is_last: bool
+    ) -> np.ndarray:
         """What `rank` returns, if the model passes. It must not yet have seen the cases' period.
 
-        `fit_seconds` is None during the fit, when a few cuts do: they are for a model that keeps what it first sees.
+        The last check of a job covers every awkward kind of query. The earlier ones are for a model that keeps what it
+        first sees, and a few cuts do for that.
         """
         if self.problem.task != "next":
             return rank()  # The other tasks' queries come with the training rows alone.
         evidence = Evidence(self.problem, cases, TEST if cases is self.problem.test else VALIDATION)
         with self._working():
             cuts = plan_cuts(cases, self.problem.split.starts[evidence.part])
-            if fit_seconds is None:
-                cuts = cuts[:_CUTS_DURING_FIT]
-            allowed_seconds = max(_SHARE_OF_FIT * (fit_seconds or 0), _LEAST_SECONDS)
-            probes, is_random = self._probe(model, evidence, cuts, allowed_seconds)
+            required = [cut for cut in cuts if cut.is_first_of_its_kind] if is_last else cuts[:_EARLY_CUTS]
+            allowed_seconds = max(_SHARE_OF_FIT * fit_seconds, _LEAST_SECONDS)
+            probes, is_random = self._probe(model, evidence, cuts, len(required), allowed_seconds)
             evidence.compare_logs(probes)
         ranks = rank()
         evidence.compare_with_run(probes, ranks, is_random)
@@ -80,13 +82,13 @@ class LeakGuard:
             raise Evidence(self.problem, cases, TEST).swapped_pairs(*found)
 
     def _probe(
-        self, model: Model, evidence: Evidence, cuts: list[Cut], allowed_seconds: float
+        self, model: Model, evidence: Evidence, cuts: list[Cut], required: int, allowed_seconds: float
     ) -> tuple[list[Probe], bool]:
         """Each cut's scores with and without the later rows, and whether the model scores at random."""
         queries, start = evidence.cases.queries, time.perf_counter()
         without_future: dict[Cut, np.ndarray] = {}
         for cut in cuts:
-            if cut.is_required or time.perf_counter() - start < allowed_seconds:
+            if len(without_future) < required or time.perf_counter() - start < allowed_seconds:
                 without_future[cut] = self._score_cut(model, evidence, cut)
         with self._copy(model) as twin:
             with_future = {cut: score_in_batches(twin, queries[cut.queries]) for cut in without_future}
