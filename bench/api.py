@@ -33,6 +33,7 @@ from bench.run.runner import Run
 from bench.run.shipped import open_store
 from bench.run.store import Store
 from bench.serve.fitting import Fit
+from bench.serve.options import read_ids
 from bench.study.studies import plan_ablation, plan_sweep
 
 if TYPE_CHECKING:
@@ -213,6 +214,10 @@ def fit(
     task: str | None = None,
     settings_from: str | Path | None = None,
     private: str | Sequence[str] = (),
+    allow: "Table | Iterable[str] | None" = None,
+    min_rating: float | None = None,
+    forget: Any = (),
+    force: bool = False,
     target_time: bool = False,
     min_poi_checkins: int | None = None,
     preset: str = "default",
@@ -223,8 +228,21 @@ def fit(
     **reading: Any,
 ) -> dict[str, Any]:
     """Train a model on the whole log and save it. A model that fails raises `JobError`."""
-    source, name = Source(dataset, **reading), None if model is None else str(model)
-    request = Fit(name, source, task, target_time, min_poi_checkins, preset, settings or {}, untuned, _listed(private))
+    request = Fit(
+        None if model is None else str(model),
+        Source(dataset, **reading),
+        task=task,
+        target_time=target_time,
+        min_poi_checkins=min_poi_checkins,
+        preset=preset,
+        changes=settings or {},
+        untuned=untuned,
+        private=_listed(private),
+        allow=allow,
+        min_rating=min_rating,
+        forget=read_ids(forget),
+        force=force,
+    )
     return request.execute(to, settings_from, out, device)
 
 

@@ -20,9 +20,13 @@ DAMAGE = (OSError, ValueError, KeyError, TypeError)
 
 
 def write_archive(path: Path, version: int, fields: dict[str, Any], arrays: dict[str, Any], compress: bool) -> None:
-    text = np.frombuffer(json.dumps({"format": version, **fields}).encode(), np.uint8)
     with atomic_write(path) as file:
-        (np.savez_compressed if compress else np.savez)(file, json=text, **arrays)
+        dump_archive(file, version, fields, arrays, compress)
+
+
+def dump_archive(file: BinaryIO, version: int, fields: dict[str, Any], arrays: dict[str, Any], compress: bool) -> None:
+    text = np.frombuffer(json.dumps({"format": version, **fields}).encode(), np.uint8)
+    (np.savez_compressed if compress else np.savez)(file, json=text, **arrays)
 
 
 def read_archive(path: Path, newest: int) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -10,6 +10,10 @@ class InputError(Exception):
     """Bad usage or bad input. The message names the offending value and the remedy."""
 
 
+class NoCheckinsError(InputError):
+    """A table has a header and no rows."""
+
+
 class UnavailableDataError(InputError):
     """A built-in dataset is neither on disk nor to be downloaded."""
 

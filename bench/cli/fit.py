@@ -13,6 +13,12 @@ from bench.cli.groups import with_source
 if TYPE_CHECKING:
     from bench.data.source import Source
 
+_CAUSES = {
+    "few_visitors": "have too few visitors, or mostly the same one or two",
+    "household": "are, or were, mostly one household's",
+    "category": "have, or had, a private category",
+}
+
 
 @with_source
 def command(
@@ -26,6 +32,14 @@ def command(
     private: Annotated[
         list[str] | None, Option(metavar="CATEGORY", help="Treat this category as homes are treated. Repeatable.")
     ] = None,
+    allow: Annotated[
+        Path | None, Option(metavar="FILE", help="Recommend only these places: a table, or one id a line.")
+    ] = None,
+    min_rating: Annotated[
+        float | None, Option(metavar="N", help="The lowest rating that is not a bad review. By default, the middle.")
+    ] = None,
+    forget: Annotated[list[str] | None, Option(metavar="USER", help="Remove this user's data. Repeatable.")] = None,
+    force: Annotated[bool, Option("--force", help="Accept an export that has lost much of the data.")] = False,
     target_time: options.TargetTime = False,
     min_poi_checkins: options.MinPoiCheckins = None,
     preset: options.Preset = "default",
@@ -43,7 +57,21 @@ def command(
     from bench.serve.fitting import Fit
 
     settings, messages = options.parse_changes(changes), make_console(stderr=True)
-    fit = Fit(model, source, task, target_time, min_poi_checkins, preset, settings, untuned, private or [])
+    fit = Fit(
+        model,
+        source,
+        task=task,
+        target_time=target_time,
+        min_poi_checkins=min_poi_checkins,
+        preset=preset,
+        changes=settings,
+        untuned=untuned,
+        private=private or [],
+        allow=allow,
+        min_rating=min_rating,
+        forget=forget or [],
+        force=force,
+    )
     try:
         with messages.status("Reading the model and the data") as status:
             summary = fit.execute(
@@ -60,15 +88,39 @@ def command(
 
 
 def _in_words(summary: dict[str, Any]) -> str:
+    lines = ["Saved {model} for {task} in {folder}: {checkins:,} check-ins by {users:,} users.".format(**summary)]
+    lines += _places_in_words(summary)
+    if summary["min_rating"] is not None:
+        lines.append(
+            "It did not learn from {unlearned_checkins:,} check-ins: {bad_reviews:,} reviews below {min_rating:g}, and "
+            "other visits to places that the user now dislikes.".format(**summary)
+        )
+    lines.append(_validation_in_words(summary))
+    if summary["refits_on_load"]:
+        lines.append("It holds objects that cannot be saved, so loading fits it again.")
+    if summary["previous"]:
+        lines.append(f"The model that it replaced is in {summary['previous']}.")
+    lines.append(f"Next: python -m bench recommend {shlex.quote(summary['folder'])} --user ID")
+    return "\n".join(lines)
+
+
+def _places_in_words(summary: dict[str, Any]) -> list[str]:
+    lines = [
+        "It can recommend {pois:,} places, and holds {private_pois:,} of them back from strangers.".format(**summary)
+    ]
+    lines += [f"  {count:,} {_CAUSES[cause]}" for cause, count in summary["held_back"].items() if count]
+    if summary["unlisted_pois"]:
+        lines.append(f"Another {summary['unlisted_pois']:,} are not on the list of --allow, and go to nobody.")
+    elif summary["private_pois"] - summary["held_back"]["category"] > summary["pois"] / 2:
+        lines.append("If you know which places are open to the public, list them with --allow FILE.")
+    return lines
+
+
+def _validation_in_words(summary: dict[str, Any]) -> str:
     from bench.evaluate.metrics import PRIMARY
 
-    metric, when = PRIMARY[summary["task"]], f", after epoch {summary['epochs']}" * bool(summary["epochs"])
-    return "\n".join(
-        [
-            "Saved {model} for {task} in {folder}: {checkins:,} check-ins by {users:,} users.".format(**summary),
-            "It can recommend {pois:,} places; {private_pois:,} of them go only to their visitors.".format(**summary),
-            f"Its validation {metric} was {summary['validation'][metric]:.4f}{when}.",
-            *["It holds objects that cannot be saved, so loading fits it again."] * summary["refits_on_load"],
-            f"Next: python -m bench recommend {shlex.quote(summary['folder'])} --user ID",
-        ]
-    )
+    if not summary["validation"]:
+        return "A refit is not validated, so it has no score."
+    metric = PRIMARY[summary["task"]]
+    when = f", after epoch {summary['epochs']}" if summary["epochs"] else ""
+    return f"Its validation {metric} was {summary['validation'][metric]:.4f}{when}."

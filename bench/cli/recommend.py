@@ -42,6 +42,7 @@ def command(
     from bench.cli.output import write_file
     from bench.report.console import make_console, printable
     from bench.report.recommendations import WRITERS, print_recommendations
+    from bench.serve.ranking import REACH_KM
     from bench.serve.recommender import Recommender
 
     if to and to.suffix.lower() not in WRITERS:
@@ -49,13 +50,22 @@ def command(
     with redirect_stdout(sys.stderr):  # A model's prints must not end up in the JSON.
         recommender = Recommender(folder, model=model, since=since, exclude=exclude)
         places = recommender.recommend(
-            users or None, top=top, at=position, time=time, within=within, category=categories or (), new_only=new_only
+            users or recommender.users,
+            top=top,
+            at=position,
+            time=time,
+            within=within,
+            category=categories or (),
+            new_only=new_only,
         )
     messages = make_console(stderr=True)
-    for user in places.loc[places["fallback"], "user"].unique():
-        messages.print(f"User {printable(user)} has no check-ins, so gets the places with the most visitors.")
+    if newcomers := places.loc[places["fallback"], "user"].unique().tolist():
+        who = f"User {printable(newcomers[0])} has" if len(newcomers) == 1 else f"{len(newcomers):,} users have"
+        messages.print(f"{who} no check-ins that the model can use, so the list is of much visited places.")
     if unserved := len(set(users or recommender.users) - set(places["user"])):
-        messages.print(f"No place meets these conditions{f' for {unserved:,} of the users' * (not places.empty)}.")
+        whom = "" if places.empty else f" for {unserved:,} of the users"
+        reach = f" Without --within, --at reaches {REACH_KM} km." if at and not within else ""
+        messages.print(f"No place meets these conditions{whom}.{reach}")
     if to:
         write_file(to, WRITERS[to.suffix.lower()](places))
     elif as_json:

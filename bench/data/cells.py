@@ -105,6 +105,15 @@ class Cells:
             text = text.mask(odd)
         return pd.Series(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
 
+    def ratings(self) -> np.ndarray:
+        """Numbers, written as 4, "4,5", "4/5", "4 stars" or "★★★★". Anything else is no rating, and breaks no row."""
+        codes, distinct = pd.factorize(self.frame["rating"])
+        text = pd.Series(list(distinct), dtype=object).str.normalize("NFKC").str.casefold()
+        number = text.str.replace("−", "-").str.replace(",", ".").str.extract(r"^([-+]?\d{1,3}(?:\.\d+)?)(?!\d)")[0]
+        stars = text.str.count("[★⭐]").where(lambda count: count > 0)
+        values = number.astype(float).fillna(stars).fillna(text.map({"true": 1.0, "false": 0.0}))
+        return np.append(values.to_numpy(float), np.nan)[codes]
+
     def coordinates(self) -> dict[str, pd.Series]:
         """`lat` and `lon` in degrees. A row with only one of them, or at (0, 0), has no position."""
         lat, lon = self.numbers("lat"), self.numbers("lon")
@@ -130,10 +139,16 @@ def categorical(text: pd.Series) -> pd.Series:
 
 
 def as_ids(text: pd.Series) -> pd.Series:
-    """A categorical. Whole numbers that were all exported as floats lose their `.0`."""
+    """A categorical. Whole numbers lose the `.0` of an export as floats, also where only some rows have it."""
     ids = categorical(text)
     names = ids.cat.categories.to_series()
-    return ids.cat.rename_categories(names.str[:-2].array) if matches(names, r"\d+\.0").all() else ids
+    is_float = matches(names, r"\d+\.0")
+    if not is_float.any() or (matches(names, r"\d+\.\d+") & ~is_float).any():
+        return ids
+    whole = names.mask(is_float, names.str[:-2])
+    if not (matches(whole, r"\d+").all() or whole.duplicated().any()):
+        return ids
+    return pd.Series(categorical(whole).array.take(ids.cat.codes, allow_fill=True), text.index)
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

@@ -22,6 +22,7 @@ _NAMES = {
     "category": ("category", f"categories|{_PLACE}?(category|cat)(name)?"),
     "category_id": (f"{_PLACE}?(category|cat)id",),
     "name": (f"{_PLACE}name", "name"),
+    "rating": ("rating", "(user|review|star|visit)rating", "(review)?stars"),
     "friend": ("friend|friendid",),
 }
 ROLES = tuple(_NAMES)

@@ -23,7 +23,7 @@ from bench.data.snap import read_snap
 from bench.data.source import Source, Table
 from bench.data.tables import find_table, read_checkins, read_friends
 from bench.data.yelp import read_yelp
-from bench.errors import InputError, UnavailableDataError, unknown_name
+from bench.errors import InputError, NoCheckinsError, UnavailableDataError, unknown_name
 
 Origin = Literal["official", "not the official rows", "public data", "simulated", "own data"]
 _LAYOUTS = {
@@ -130,7 +130,7 @@ def _read(table: "Path | pd.DataFrame", source: Source, reading: Reading) -> Log
     rows, friends = _tables(table, source, reading)
     pa.default_memory_pool().release_unused()
     if not len(rows):
-        raise InputError(f"{table if isinstance(table, Path) else 'The DataFrame'} has no check-ins.")
+        raise NoCheckinsError(f"{table if isinstance(table, Path) else 'The DataFrame'} has no check-ins.")
     return build_log(rows, friends)
 
 

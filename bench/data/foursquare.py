@@ -29,8 +29,7 @@ def read_foursquare(path: Path, source: Source, reading: Reading) -> Tables:
     columns = {role: cells.ids(role) for role in ("user", "poi")} | cells.coordinates()
     columns |= {role: categorical(cells.frame[role]) for role in ("category_id", "category")}
     rows = pd.DataFrame(columns).assign(time=time, offset=offset)
-    if places := read_places(source.pois, source):
-        rows = with_places(rows, places, reading)
+    rows = with_places(rows, read_places(source.pois, source), source, reading)
     return rows[cells.settle(reading)], None
 
 

@@ -44,6 +44,8 @@ class Log:
     category_names: list[str]
     poi_names: list[str] = field(default_factory=list)
     """For each of `poi_ids`, if the data has names. They decide no result, so no hash covers them."""
+    rating: np.ndarray | None = None
+    """Each row's rating, or NaN, if the data has any. Only `fit` reads them, so no hash covers them either."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -80,6 +82,8 @@ class Log:
         texts |= {"category_id": (self.category, self.category_ids), "category": (self.category, self.category_names)}
         texts |= {"name": (self.poi, self.poi_names)} if self.poi_names else {}
         rows = {name: getattr(self, name)[kept] for name in ("time", "offset", "lat", "lon")}
+        if self.rating is not None:
+            rows["rating"] = self.rating[kept]
         rows |= {name: pd.Categorical([*ids, None]).take(codes[kept]) for name, (codes, ids) in texts.items()}
         friends = pd.DataFrame(np.array(self.user_ids, object)[self.friends], columns=["user", "friend"])
         return build_log(pd.DataFrame(rows), friends.assign(time=self.friend_time))
@@ -89,7 +93,8 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     """Number the ids and order the rows.
 
     `rows` has text in `user` and `poi`, and Unix seconds in `time`. It may have `offset`, `lat`, `lon`,
-    `category` (a name), `category_id` and `name`. `friends` has text in `user` and `friend`, and may have `time`.
+    `category` (a name), `category_id`, `name` and `rating`. `friends` has text in `user` and `friend`, and may have
+    `time`.
     """
     (user, user_ids), (poi, poi_ids) = _numbered(rows["user"]), _numbered(rows["poi"])
     if len(poi_ids) > MAX_POIS:
@@ -109,7 +114,9 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     # Rows that repeat user, POI and time may differ elsewhere, and one of them will be kept.
     kinds = hash_ids([*category_ids, ""])[category[tied]]
     remainder = mix(offset[tied], lat[tied].view(np.int64), lon[tied].view(np.int64), kinds)
-    order[places] = tied[np.lexsort((remainder, pair, time[tied]))]
+    rating = _column(rows, "rating", np.nan) if "rating" in rows else None
+    keys = (remainder, pair, time[tied])
+    order[places] = tied[np.lexsort(keys if rating is None else (rating[tied], *keys))]
     friend_pairs, friend_time = _number_friends(friends, pd.Index(user_ids))
     return Log(
         user=user[order].astype(np.int32),
@@ -126,6 +133,7 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
         category_ids=category_ids,
         category_names=category_names,
         poi_names=_first_names(poi, len(poi_ids), -time, rows["name"]) if "name" in rows else [],
+        rating=None if rating is None or np.isnan(rating).all() else rating[order],
     )
 
 

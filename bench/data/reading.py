@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -31,3 +33,5 @@ class Reading:
     skipped: list[Fault] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What every command says, since the user may have meant something else."""
+    places: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    """The table of places, if there was one, with those that have no check-ins."""

@@ -33,6 +33,8 @@ class Source:
     """South, west, north, east."""
     friends_before: str | None = None
     """A day, such as 2024-03-31, before which all friendships are known to have been made."""
+    known_places: pd.DataFrame | None = None
+    """What a saved model knows of places: `lat`, `lon`, `category` and `name` by id. It fills what the data omits."""
 
     def __post_init__(self) -> None:
         for role in self.columns.keys() - set(ROLES):

@@ -32,11 +32,12 @@ def find_table(folder: Path, stem: str) -> Path | None:
 
 def read_checkins(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
     """Rows for `build_log`."""
-    layout = Layout(("user", "poi", "time"), ("date", *_DETAILS), source.columns)
+    layout = Layout(("user", "poi", "time"), ("date", *_DETAILS, "rating"), source.columns)
     rows = checkin_rows(read_cells(table, layout), read_places(source.pois, source), source, reading)
     used = {(role, plain_name(name)) for names in reading.columns.values() for role, name in names.items()}
     for role, name in source.columns.items():
-        if name and role != "friend" and (role, plain_name(name)) not in used:
+        is_needed = role != "friend" and (source.known_places is None or role not in (*_DETAILS, "rating"))
+        if name and is_needed and (role, plain_name(name)) not in used:
             raise InputError(f"--column {role}={name} names no column that could be used.")
     return rows
 
@@ -63,21 +64,35 @@ def read_friends(table: Table, source: Source, reading: Reading) -> pd.DataFrame
 
 def checkin_rows(cells: Cells, places: Cells | None, source: Source, reading: Reading) -> pd.DataFrame:
     rows = pd.DataFrame({"user": cells.ids("user"), **_details(cells)})
+    if "rating" in cells:
+        rows["rating"] = cells.ratings()
     # The text is most of the memory, and only the times' is still needed.
     cells.frame = cells.frame[[role for role in ("time", "date") if role in cells]]
     if "name" in rows and plain_name(cells.names["name"]) == "name" and not _names_places(rows):
         del rows["name"]
         cells.names = {role: name for role, name in cells.names.items() if role != "name"}
-    if places is not None:
-        rows = with_places(rows, places, reading)
+    rows = with_places(rows, places, source, reading)
     lat, lon = (rows[name].to_numpy() if name in rows else np.full(len(rows), np.nan) for name in ("lat", "lon"))
     rows["time"], rows["offset"] = read_times(cells, lat, lon, source, reading)
     sound = cells.settle(reading)
     return rows if sound.all() else rows[sound]
 
 
-def with_places(rows: pd.DataFrame, cells: Cells, reading: Reading) -> pd.DataFrame:
-    """The rows, with what the table of places says where they are blank."""
+def with_places(rows: pd.DataFrame, cells: Cells | None, source: Source, reading: Reading) -> pd.DataFrame:
+    """The rows, with their blanks filled from the table of places, and then from what a saved model knows."""
+    if cells is not None:
+        reading.places = place_details(cells, reading)
+        visited = rows["poi"].cat.categories.astype(str)
+        if len(visited) and reading.places.index.intersection(visited).empty:
+            raise InputError(f"{cells.table} lists none of the POIs of the check-ins, such as '{visited[0]}'.")
+        rows = _filled(rows, reading.places)
+    if source.known_places is not None:
+        rows = _filled(rows, source.known_places.dropna(axis="columns", how="all"))
+    return rows
+
+
+def place_details(cells: Cells, reading: Reading) -> pd.DataFrame:
+    """What a table of places says of each, by id."""
     places = pd.DataFrame(_details(cells))
     clash = (
         places["poi"].duplicated()
@@ -90,12 +105,13 @@ def with_places(rows: pd.DataFrame, cells: Cells, reading: Reading) -> pd.DataFr
             f"{cells.table}, line {line}: poi '{places.at[line, 'poi']}' is listed earlier with other details."
         )
     places = places[cells.settle(reading)].drop_duplicates("poi")
+    return places.drop(columns="poi").set_axis(pd.Index(places["poi"].tolist(), dtype=object))
+
+
+def _filled(rows: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
     visited = rows["poi"].cat
-    position = pd.Index(places["poi"].astype(str)).get_indexer(visited.categories.astype(str))
-    if len(position) and position.max() < 0:
-        raise InputError(f"{cells.table} lists none of the POIs of the check-ins, such as '{visited.categories[0]}'.")
-    position = np.append(position, -1)[visited.codes]
-    for name in places.columns.drop("poi"):
+    position = np.append(places.index.get_indexer(visited.categories.astype(object)), -1)[visited.codes]
+    for name in places.columns:
         listed = pd.Series(places[name].array.take(position, allow_fill=True), rows.index)
         if name in rows and name not in ("lat", "lon"):
             listed = categorical(rows[name].astype("string").fillna(listed.astype("string")))

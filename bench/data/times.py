@@ -27,10 +27,10 @@ def read_times(
     is_instant = clocks.has_zone | (source.times_are == "utc" or (source.times_are is None and named_utc))
     wall, reading.date_order = clocks.wall, clocks.order
     time, offset = wall - clocks.offset, clocks.offset.astype(np.int64)
-    if not len(wall) or (source.timezone is None and not np.ptp(wall[wall != 0] % DAY if wall.any() else wall)):
+    if not len(wall) or (source.timezone is None and _are_whole_days(wall)):
         reading.times = f"{clocks.spelling}, as whole days"  # A zone would only move some of them to the day before.
         return time, offset
-    zones = {source.timezone: np.arange(len(wall))} if source.timezone else _rows_by_zone(lat, lon)
+    zones = {source.timezone: np.arange(len(wall))} if source.timezone else rows_by_zone(lat, lon)
     for zone, rows in zones.items():
         instants = rows[is_instant[rows] & ((offset[rows] == 0) | bool(source.timezone))]
         offset[instants] = offsets_in(zone, time[instants])
@@ -65,6 +65,12 @@ def by_hour(local_time: np.ndarray) -> np.ndarray:
     return np.bincount(local_time % DAY // 3600, minlength=24)
 
 
+def _are_whole_days(wall: np.ndarray) -> bool:
+    """Whether all have one time of day. If all are one moment, as in a file of one row, only midnight tells so."""
+    given = wall[wall != 0] if wall.any() else wall
+    return not np.ptp(given % DAY) and bool(np.ptp(given) or given[0] % DAY == 0)
+
+
 def _lull_remark(wall: np.ndarray) -> str:
     counts = by_hour(wall)
     around = sum(np.roll(counts, shift - _LULL_HOURS // 2) for shift in range(_LULL_HOURS))
@@ -78,7 +84,7 @@ def _seconds(times: pd.DatetimeIndex) -> np.ndarray:
     return times.to_numpy().astype("datetime64[s]").astype(np.int64)
 
 
-def _rows_by_zone(lat: np.ndarray, lon: np.ndarray) -> dict[str, np.ndarray]:
+def rows_by_zone(lat: np.ndarray, lon: np.ndarray) -> dict[str, np.ndarray]:
     """A row without a position is taken to be in the commonest zone."""
     place, places = pd.factorize(np.round(lon, 3) + 1j * np.round(lat, 3))
     names = [tzfpy.get_tz(point.real, point.imag) or None for point in places.tolist()]

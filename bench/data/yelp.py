@@ -14,7 +14,7 @@ from bench.data.tables import checkin_rows
 from bench.errors import InputError, unknown_name
 
 _BUSINESS = {"poi": "business_id", "name": "name", "lat": "latitude", "lon": "longitude", "category": "categories"}
-_REVIEW = {"user": "user_id", "poi": "business_id", "time": "date"}
+_REVIEW = {"user": "user_id", "poi": "business_id", "time": "date", "rating": "stars"}
 _CITIES_SHOWN = 40
 
 

@@ -1,9 +1,11 @@
 """Distances and grids on the globe."""
 
 import numpy as np
+import pandas as pd
 
 EARTH_RADIUS_KM = 6371.0
 KM_PER_DEGREE = 111.2
+_SAME_TOWN_DEGREES = 0.5
 
 
 def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -21,6 +23,21 @@ def km_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The same, of unit vectors."""
     chord = np.linalg.norm(points - others, axis=-1)
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
+
+
+def central_positions(group: np.ndarray, lat: np.ndarray, lon: np.ndarray, n_groups: int) -> np.ndarray:
+    """(2, groups) each group's median latitude and longitude, or NaN.
+
+    Points in two cities, or across the date line, have a median that is far from all. The nearest then stands for it.
+    """
+    centre = pd.DataFrame({"lat": lat, "lon": lon}).groupby(group).median().reindex(range(n_groups)).to_numpy().T.copy()
+    is_off = np.abs(lat - centre[0, group]) + np.abs(lon - centre[1, group]) > _SAME_TOWN_DEGREES
+    is_adrift = np.bincount(group, ~is_off & ~np.isnan(lat), n_groups) == 0
+    rows = np.flatnonzero(is_off & is_adrift[group])
+    rows = rows[np.lexsort((lon[rows], lat[rows], distance_km(lat[rows], lon[rows], *centre[:, group[rows]])))]
+    adrift, nearest = np.unique(group[rows], return_index=True)
+    centre[:, adrift] = lat[rows[nearest]], lon[rows[nearest]]
+    return centre
 
 
 class Grid:

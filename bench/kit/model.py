@@ -57,6 +57,8 @@ class Model(ABC):
     needs_coordinates: ClassVar[bool] = False
     personalised: ClassVar[bool] = True
     """False for a model that gives everyone the same answer."""
+    reads_present: ClassVar[tuple[str, ...]] = ()
+    """The tasks in which it ranks by `queries.present`. In others, `recommend` adjusts its order for place and time."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
     """Figures from papers, by dataset and metric, shown beside ours under the `published` protocol."""
     published_with_target_time: ClassVar[bool] = False
@@ -82,8 +84,12 @@ class Model(ABC):
         return self.score(queries)[query, poi]
 
     def explain(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> list[str]:
-        """Why `poi[i]` suits `queries[query[i]]`, in words for that user."""
+        """Why `poi[i]` suits `queries[query[i]]`, in words for that user. "" leaves it to `recommend`."""
         return [""] * len(poi)
+
+    def weigh_reasons(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> Mapping[str, np.ndarray]:
+        """How much each kind of evidence raised each pair's score. `recommend` shows the largest that are true."""
+        return {}
 
     def exhibits(self, train: Checkins, query: Queries) -> Sequence[Exhibit]:
         """What the report shows of the fitted model. `query` holds one test query, for a case study."""

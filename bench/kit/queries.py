@@ -26,7 +26,7 @@ class Queries:
     target_local_time: np.ndarray | None = None
     """Given only under `--target-time`."""
     present: np.ndarray | None = None
-    """Given only by `recommend`: (queries, 4) latitude, longitude, Unix time and local time; NaN where not told."""
+    """Given by `recommend`: (queries, 4) latitude, longitude, Unix time and local time; NaN where not told."""
 
     @classmethod
     def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> "Queries":

@@ -12,6 +12,7 @@ from bench.data.hashing import hash_ids
 from bench.data.log import UNDATED
 from bench.errors import InputError
 from bench.kit.checkins import Catalogue, Checkins, most_frequent
+from bench.kit.geo import central_positions
 from bench.protocol import pipelines
 from bench.protocol.options import Protocol
 from bench.protocol.pipelines import PART_NAMES, TRAIN, Selection, Step
@@ -50,6 +51,7 @@ class Numbering(NamedTuple):
     users: np.ndarray
     pois: np.ndarray
     categories: np.ndarray
+    rows: np.ndarray
 
 
 def select_rows(dataset: Dataset, protocol: Protocol, task: str) -> tuple[str, Selection]:
@@ -138,7 +140,7 @@ def _number(dataset: Dataset, rows: np.ndarray, n_train: int, protocol: Protocol
         friends=friends[(friends < n_users).all(axis=1)],
         openers_are_targets=protocol.is_strict,
     )
-    return checkins, Numbering(users, listed, categories)
+    return checkins, Numbering(users, listed, categories, rows)
 
 
 def _positions(chosen: np.ndarray, total: int) -> np.ndarray:
@@ -151,7 +153,8 @@ def _positions(chosen: np.ndarray, total: int) -> np.ndarray:
 def _describe(
     poi: np.ndarray, lat: np.ndarray, lon: np.ndarray, category: np.ndarray, names: tuple[str, ...]
 ) -> Catalogue:
-    median = pd.DataFrame({"lat": lat, "lon": lon}).groupby(poi).median()
+    n_pois = int(poi.max()) + 1
     known = category < len(names)
-    usual = most_frequent(poi[known], category[known], len(median), missing=len(names))
-    return Catalogue(median["lat"].to_numpy(), median["lon"].to_numpy(), usual, names)
+    usual = most_frequent(poi[known], category[known], n_pois, missing=len(names))
+    central_lat, central_lon = central_positions(poi, lat, lon, n_pois)
+    return Catalogue(central_lat, central_lon, usual, names)

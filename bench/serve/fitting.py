@@ -2,27 +2,27 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.data.datasets import Dataset, load_dataset
-from bench.data.source import Source
+from bench.data.datasets import Dataset
+from bench.data.source import Source, Table
 from bench.errors import InputError
 from bench.protocol.options import Protocol
-from bench.protocol.split import whole_log
 from bench.registry import Entry
-from bench.run.contestants import enter_models, on_main_tasks
+from bench.run.contestants import Contestant, enter_models, on_main_tasks
 from bench.run.machine import Device, find_device
 from bench.run.plan import plan_jobs
 from bench.run.processes import call_isolated, call_named
 from bench.run.request import Request
 from bench.run.store import Store
+from bench.serve.export import Export, read_export
 from bench.serve.history import History
-from bench.serve.privacy import check_categories, private_pois
-from bench.serve.saved import Recipe, Saved
+from bench.serve.saved import FILE_NAME, PREVIOUS, DamagedModelError, Recipe, Saved
+from bench.serve.summary import summarise
 
 StageProgress = Callable[[str, float, str], None]
 _LEARNING = "bench.serve.learning"
@@ -41,6 +41,13 @@ class Fit:
     changes: Mapping[str, Any] = field(default_factory=dict)
     untuned: bool = False
     private: Sequence[str] = ()
+    allow: "Table | Iterable[str] | None" = None
+    """The owner's list of the places that may be recommended."""
+    min_rating: float | None = None
+    forget: Sequence[str] = ()
+    """Users whose check-ins are to be removed."""
+    force: bool = False
+    """Whether to accept an export that has lost much of the saved model's data."""
 
     def execute(
         self,
@@ -55,72 +62,91 @@ class Fit:
             raise InputError("Name the folder to save in: --to DIR.")
         folder, machine = Path(folder).expanduser(), find_device(device)
         _check_writable(folder)
-        chosen = self._recall(Path(settings_from)) if settings_from else self._choose(Store(out), machine, progress)
-        return _fit_all(*chosen, folder, machine, progress)
+        replaced = _saved_in(folder)
+        if settings_from:
+            is_in_place = Path(settings_from).expanduser().resolve() == folder.resolve()
+            earlier = replaced if replaced and is_in_place else Saved.read(Path(settings_from))
+            entry, recipe, export, history = self._recall(earlier)
+        else:
+            entry, recipe, export, history = self._choose(replaced, Store(out), machine, progress)
+        report = partial(progress, "fitting on all check-ins")
+        recipe, weights = _in_worker("learn_all", entry, recipe, history.learned, machine, progress=report)
+        saved, keeps_previous = Saved(recipe, history, weights), replaced is not None and not self.forget
+        saved.write(folder, keeps_previous)
+        if self.forget:
+            (folder / PREVIOUS / FILE_NAME).unlink(missing_ok=True)
+        return summarise(saved, folder, export.dataset.name, keeps_previous)
 
-    def _choose(self, store: Store, device: Device, progress: StageProgress) -> tuple[Entry, Recipe, Dataset]:
+    def _choose(
+        self, replaced: Saved | None, store: Store, device: Device, progress: StageProgress
+    ) -> tuple[Entry, Recipe, Export, History]:
         """The settings that `run` would use, and the epochs that validation picks."""
+        request, contestant = self._enter(store)
+        export = read_export(self.source, replaced, is_refit=False, forget=self.forget)
+        recipe = Recipe(
+            model=contestant.entry.name,
+            task="",
+            settings={},
+            target_time=self.target_time,
+            min_poi_checkins=request.protocol.min_poi_checkins,
+            private=[],
+            reading={},
+        )
+        recipe, liked, history = self._take_in(export, recipe)
+        (job,) = plan_jobs(request, [contestant], replace(liked, keeps_friends=True), device, store)
+        if job.tuning:
+            logging.getLogger("poimark").warning("Using tuned settings. --untuned leaves them out.")
+        recipe = replace(recipe, task=job.fitted_for, settings=job.description.settings)
+        report = partial(progress, "choosing the epochs")
+        recipe = _in_worker("choose_epochs", contestant.entry, recipe, job.problem, device, progress=report)
+        return contestant.entry, recipe, export, history
+
+    def _enter(self, store: Store) -> tuple[Request, Contestant]:
         if self.model is None:
             raise InputError("Name a model. `python -m bench list` shows them.")
         if self.task == "ctr":
             raise InputError("fit takes a ranking task: --task next or --task topk.")
-        protocol = Protocol.named("strict", self.min_poi_checkins, self.target_time)
         request = Request(
             models=[self.model],
             source=self.source,
             tasks=[self.task] if self.task else [],
-            protocol=protocol,
+            protocol=Protocol.named("strict", self.min_poi_checkins, self.target_time),
             preset=self.preset,
             changes=self.changes,
             tuned=not self.untuned,
         )
         (contestant,) = on_main_tasks(request, enter_models(request, store))
-        dataset = replace(load_dataset(self.source), keeps_friends=True)
-        check_categories(self.private, dataset.log.category_names)
-        (job,) = plan_jobs(request, [contestant], dataset, device, store)
-        if job.tuning:
-            logging.getLogger("poimark").warning("Using tuned settings. --untuned leaves them out.")
-        order = {"dates": dataset.reading.date_order} if dataset.reading.date_order else {}
-        recipe = Recipe(
-            model=contestant.entry.name,
-            task=job.fitted_for,
-            settings=job.description.settings,
-            target_time=self.target_time,
-            min_poi_checkins=protocol.min_poi_checkins,
-            private=list(self.private),
-            reading=self.source.conventions | order,
-        )
-        arguments = (contestant.entry, recipe, job.problem, device)
-        report = partial(progress, "choosing the epochs")
-        return (
-            contestant.entry,
-            call_isolated(call_named, f"{_LEARNING}:choose_epochs", *arguments, progress=report),
-            dataset,
-        )
+        return request, contestant
 
-    def _recall(self, folder: Path) -> tuple[Entry, Recipe, Dataset]:
+    def _recall(self, earlier: Saved) -> tuple[Entry, Recipe, Export, History]:
         """A saved model's settings, epochs and way of reading."""
-        if self.source.dataset is None:
-            raise InputError("--settings-from needs the new export: give --dataset.")
-        if replace(self, private=()) != Fit(self.model, self.source):
+        chosen = (self.task, self.target_time, self.min_poi_checkins, self.changes, self.untuned)
+        if any(chosen) or self.preset != "default":
             raise InputError("--settings-from takes the task and settings from the saved model. Give no others.")
-        recipe = Saved.read(folder).recipe
-        entry, reading = recipe.entry(self.model), recipe.reading | self.source.conventions
-        dataset = load_dataset(replace(self.source, **reading))
-        check_categories(self.private, dataset.log.category_names)
-        return entry, replace(recipe, reading=reading, private=sorted({*recipe.private, *self.private})), dataset
+        entry = earlier.recipe.entry(self.model)
+        has_news = self.source.dataset is not None or self.allow is not None or self.min_rating is not None
+        if not (has_news or self.forget or self.private) and _in_worker("is_current", entry, earlier):
+            raise InputError("--settings-from needs the new export: give --dataset.")
+        source = replace(self.source, **(earlier.recipe.reading | self.source.conventions))
+        export = read_export(source, earlier, is_refit=True, forget=self.forget)
+        recipe, _, history = self._take_in(export, replace(earlier.recipe, validation={}))
+        return entry, recipe, export, history
+
+    def _take_in(self, export: Export, recipe: Recipe) -> tuple[Recipe, Dataset, History]:
+        recipe = export.completed(recipe, self.private, self.min_rating)
+        return recipe, *export.take_in(recipe, self.allow, self.force)
 
 
-def _fit_all(
-    entry: Entry, recipe: Recipe, dataset: Dataset, to: Path, device: Device, progress: StageProgress
-) -> dict[str, Any]:
-    log, numbering = whole_log(dataset, Protocol(min_poi_checkins=recipe.min_poi_checkins))
-    report = partial(progress, "fitting on all check-ins")
-    tree, weights = call_isolated(call_named, f"{_LEARNING}:learn_all", entry, recipe, log, device, progress=report)
-    private = private_pois(dataset.log, recipe.private)[numbering.pois]
-    Saved(recipe, History.of(dataset.log, log, numbering), private, tree, weights).write(to)
-    sizes = {"checkins": len(log), "users": log.n_users, "pois": log.n_pois, "private_pois": int(private.sum())}
-    return {"folder": str(to), "dataset": dataset.name, **vars(recipe), **sizes, "refits_on_load": tree is None}
+def _in_worker(function: str, *arguments: Any, **options: Any) -> Any:
+    return call_isolated(call_named, f"{_LEARNING}:{function}", *arguments, **options)
+
+
+def _saved_in(folder: Path) -> Saved | None:
+    """The model that a fit into this folder would replace. A damaged one is nothing to keep."""
+    try:
+        return Saved.read(folder) if (folder / FILE_NAME).is_file() else None
+    except DamagedModelError:
+        return None
 
 
 def _check_writable(folder: Path) -> None:

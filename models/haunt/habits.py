@@ -8,11 +8,12 @@ import numpy as np
 
 from bench.kit.jit import compiled
 
-from .index import Lists, Moments, Rows
+from .index import N_TOLD, Lists, Moments, Rows
 
 _VOTES = ("frequency",) * 4 + ("recency",) * 5 + ("steps",) * 13 + ("rhythm",) * 12
 HABIT_COLUMNS = (*_VOTES, "frequency", "frequency", *("recency",) * 6)
-SITUATION_COLUMNS = (*_VOTES, *("",) * 7)
+SITUATION_COLUMNS = (*_VOTES, *("",) * (7 + N_TOLD))
+TOLD_COLUMNS = slice(-3 - N_TOLD, -3)
 _N_VOTES, _N_HABITS, _N_SITUATION = len(_VOTES), len(HABIT_COLUMNS), len(SITUATION_COLUMNS)
 
 
@@ -64,6 +65,7 @@ def find_haunts(
         new, about = rows.is_new[past], situation[query]
         about[:_N_VOTES] = np.log1p(total) / 3
         about[_N_VOTES : _N_VOTES + 4] = (new.mean(), new[:20].mean(), new[:4].mean(), 1.0 * new[0])
+        about[_N_VOTES + 4 : -3] = moments.told[query]
         about[-3:] = (rows.gap[past[0]] / 3, moments.gap[query] / 3, rows.gap[past[:20]].mean() / 3)
     return counts, pois[:filled], evidence[:filled], situation
 

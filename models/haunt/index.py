@@ -16,6 +16,9 @@ CROWD_HALF_LIVES = np.array([np.inf, 10, np.inf, 2, 20, 200])
 """In days: of all check-ins at a place, twice, then of first visits to it."""
 _TYPICAL_GAP_DAYS = 1 / 48
 _SAME_PLACE_KM = 0.1
+_FAR_KM = 50
+_CLOCK_SKEW_SECONDS = 3600
+N_TOLD = 4
 
 
 class Lists(NamedTuple):
@@ -66,6 +69,8 @@ class Moments(NamedTuple):
     point: np.ndarray
     has_moved: np.ndarray
     """Whether the user is known to have left the place of the last check-in."""
+    told: np.ndarray
+    """(queries, N_TOLD): whether the time is given, whether a position is, `has_moved`, and how far."""
 
 
 class Index(NamedTuple):
@@ -111,19 +116,36 @@ def index_of(log: Checkins) -> Index:
 
 
 def moments_of(queries: Queries) -> Moments:
-    log, latest = queries.log, np.where(queries.last < 0, queries.cutoff - 1, queries.last)
-    time, local, gap = log.time[latest], log.local_time[latest], np.full(len(queries), _TYPICAL_GAP_DAYS)
-    point, has_moved = index_of(log).rows.point[latest], np.zeros(len(queries), bool)
+    log = queries.log
+    latest = np.where(queries.last < 0, queries.cutoff - 1, queries.last)
+    last_point = index_of(log).rows.point[latest]
+    present = np.full((len(queries), 4), np.nan) if queries.present is None else queries.present
+    lat, lon, now, local_now = present.T
     if queries.target_time is not None and queries.target_local_time is not None:
-        gap, time, local = (queries.target_time - time) / DAY_SECONDS, queries.target_time, queries.target_local_time
+        now, local_now = queries.target_time, queries.target_local_time
     if queries.present is not None:
-        lat, lon, now, local_now = queries.present.T
-        time, local = np.fmax(time, now), np.where(np.isnan(local_now), local, local_now)
-        has_moved = ~np.isnan(lat) & (np.linalg.norm(_points(lat, lon) - point, axis=1) > _SAME_PLACE_KM)
-        point = np.where(has_moved[:, None], _points(lat, lon), point)
+        now = _near_the_log(now, log.time[latest], log.time[-1])
+
+    is_timed = ~np.isnan(now)
+    time = np.where(is_timed, now, log.time[latest])
+    clock = _clock(np.where(is_timed, local_now, log.local_time[latest]))
+    gap = _gap(np.where(is_timed, (time - log.time[latest]) / DAY_SECONDS, _TYPICAL_GAP_DAYS))
+    is_placed = ~np.isnan(lat)
+    moved_km = np.linalg.norm(_points(lat, lon) - last_point, axis=1) * is_placed
+    has_moved = moved_km > _SAME_PLACE_KM
+    point = np.where(has_moved[:, None], _points(lat, lon), last_point)
+    told = np.column_stack([is_timed, is_placed, has_moved, np.log1p(moved_km.clip(0, _FAR_KM)) / 2]).astype(np.float32)
     user, last, cutoff = (np.array(column, np.int64) for column in (queries.user, queries.last, queries.cutoff))
-    days = np.maximum(time, log.time[cutoff - 1]) / DAY_SECONDS, time / DAY_SECONDS
-    return Moments(user, last, cutoff, *days, _clock(local), _gap(gap), point, has_moved)
+    day = np.maximum(time, log.time[cutoff - 1]) / DAY_SECONDS
+    return Moments(user, last, cutoff, day, time / DAY_SECONDS, clock, gap, point, has_moved, told)
+
+
+def _near_the_log(now: np.ndarray, last_checkin: np.ndarray, end: int) -> np.ndarray:
+    """Move a time by whole weeks, to between the last check-in and a week past the log. Training has seen no others."""
+    week = 7 * DAY_SECONDS
+    weeks_late = np.floor((now - end) / week).clip(min=0)
+    weeks_early = np.ceil((last_checkin - _CLOCK_SKEW_SECONDS - now) / week).clip(min=0)
+    return np.maximum(now + week * (weeks_early - weeks_late), last_checkin)
 
 
 def _clock(local_time: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ evidence from the rows before the cut-off, and learns only how to weigh it. It h
 
 The gate g is the chance of a return, and is 0 in `topk`. q is a rough mixture of distance, popularity and where
 others go. The shortlist is its top, and c is its mass there. In training, the softmax elsewhere runs over a priority
-sample from q. `next` learns from every step of the training period, and `topk` from windows of it.
+sample from q. `next` learns from every step of the training period, and `topk` from windows of it. Some steps
+are given the time of the visit and some the user's position, so that one fit answers with these and without.
 
 `habits.py`, `places.py` and `peers.py` gather the evidence. Haunt was developed on NYC.
 """
@@ -46,7 +47,8 @@ class Haunt(NeuralModel):
     settings: HauntSettings
     network: Network
     tasks = ("next", "topk", "ctr")
-    version = 1
+    version = 2
+    reads_present = ("next",)
     cost = 70
     ablations: ClassVar = {f"w/o {group.replace('_', ' ')}": {group: False} for group in reasons.GROUPS}
 
@@ -79,8 +81,8 @@ class Haunt(NeuralModel):
     def score(self, queries: Queries) -> np.ndarray:
         return np.concatenate([self._log_chances(block) for block in self._gather(queries)])
 
-    def explain(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> list[str]:
-        asked, start = dict.fromkeys(zip(query.tolist(), poi.tolist(), strict=True), reasons.UNWEIGHED), 0
+    def weigh_reasons(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> dict[str, np.ndarray]:
+        weights, start, span = np.zeros((len(poi), len(reasons.GROUPS))), 0, queries.log.n_pois
         for block in self._gather(queries):
             lists = [
                 replace(each, evidence=each.evidence.float().requires_grad_())
@@ -89,26 +91,28 @@ class Haunt(NeuralModel):
             with torch.enable_grad():
                 back, away, _ = self.network.logits(block.queries, block.situation, *lists)
                 slopes = torch.autograd.grad(back.sum() + away.sum(), [each.evidence for each in lists])
-            kinds = ((HAUNT_COLUMNS, "you have been here before"), (ELSEWHERE_COLUMNS, reasons.UNWEIGHED))
-            for each, slope, (columns, otherwise) in zip(lists, slopes, kinds, strict=True):
+            for each, slope, columns in zip(lists, slopes, (HAUNT_COLUMNS, ELSEWHERE_COLUMNS), strict=True):
                 parts = reasons.contributions(columns, each.pois, each.evidence.detach().numpy(), slope.numpy())
-                pairs = enumerate(zip((each.pois.owner + start).tolist(), each.pois.values.tolist(), strict=True))
-                asked |= {pair: reasons.in_words(parts[at], otherwise) for at, pair in pairs if pair in asked}
+                listed = (each.pois.owner + start) * span + each.pois.values
+                _, asked, found = np.intersect1d(query * span + poi, listed, return_indices=True)
+                weights[asked] = parts[found]
             start += len(block.queries)
-        return [asked[pair] for pair in zip(query.tolist(), poi.tolist(), strict=True)]
+        return dict(zip(reasons.GROUPS, weights.T, strict=True))
 
     def memory_bytes(self, train: Checkins) -> int:
         per_sample = 2 * len(HAUNT_COLUMNS) * self.settings.haunts // 2
         return 200 * len(train) + per_sample * min(len(train), self.settings.max_samples)
 
     def _gather(self, queries: Queries) -> Iterator[_Gathered]:
-        """`explain` usually follows `score`, so the evidence of a small request is kept for it."""
+        """`weigh_reasons` usually follows `score`, so the evidence of a small request is kept for it."""
         if (latest := self._latest) and latest[0] is queries:
             yield from latest[1]
             return
         scout, count = self._scout, self.settings.shortlist * (1 if self._returns else 16)
         for start in range(0, len(queries), scout.block_size):
             block = queries[start : start + scout.block_size]
+            if block.present is not None and not self._returns:
+                block = replace(block, present=block.present * [1, 1, np.nan, np.nan])  # `topk` learns without a time.
             haunts, situation = scout.haunts(block)
             gathered = _Gathered(block, situation, haunts, *scout.elsewhere(block, haunts.pois, count))
             self._latest = (queries, [gathered]) if len(block) == len(queries) else None

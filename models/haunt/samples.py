@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from bench.kit import Checkins, Context, ModelError, Queries
-from bench.kit.queries import training_queries
+from bench.kit.queries import training_rows
 from bench.kit.ragged import Ragged
 
 from .candidates import ELSEWHERE_COLUMNS, HAUNT_COLUMNS, Candidates, Scout
@@ -17,6 +17,7 @@ from .settings import HauntSettings
 
 _FIRST_WINDOW, _WINDOW_SHARE = 0.25, 1 / 8
 _MAX_TARGETS = 32
+_PLACED_SECONDS = 3 * 3600
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Samples:
 
 def make_samples(train: Checkins, scout: Scout, settings: HauntSettings, context: Context) -> Samples:
     returns = context.task == "next"
-    queries, targets = _steps(train, scout, context) if returns else _windows(train, scout, settings.windows)
+    queries, targets = _steps(train, scout, settings, context) if returns else _windows(train, scout, settings.windows)
     latest = np.arange(len(queries))[-(settings.max_samples // (1 if returns else 10)) :]
     queries, targets = queries[latest], targets.take(latest)
 
@@ -73,10 +74,30 @@ def _blocks(positions: np.ndarray, size: int) -> list[np.ndarray]:
     return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
-def _steps(train: Checkins, scout: Scout, context: Context) -> tuple[Queries, Ragged]:
-    queries, answers = training_queries(train, context.target_time)
+def _steps(train: Checkins, scout: Scout, settings: HauntSettings, context: Context) -> tuple[Queries, Ragged]:
+    rows = training_rows(train)
+    is_timed = context.rng.random(len(rows)) < (1 if context.target_time else settings.timed_share)
+    is_placed = context.rng.random(len(rows)) < settings.placed_share
+    queries, answers = _here_and_now(train, rows, is_timed, is_placed), train.poi[rows]
     kept = np.flatnonzero(scout.listed_at[answers] < queries.cutoff)
     return queries[kept], Ragged(np.arange(len(kept) + 1), answers[kept])
+
+
+def _here_and_now(train: Checkins, rows: np.ndarray, is_timed: np.ndarray, is_placed: np.ndarray) -> Queries:
+    """The queries that these rows answer, some with the time of the visit and some with the user's position.
+
+    A log does not say where people were between check-ins. So a check-in that came shortly before the target is
+    hidden, and only its position is given.
+    """
+    before = train.previous[rows]
+    is_recent = train.time[rows] - train.time[before] <= _PLACED_SECONDS
+    is_placed = is_placed & is_recent & (train.previous[before] >= 0) & ~np.isnan(train.lat[before])
+    last = np.where(is_placed, train.previous[before], before)
+    cutoff = np.where(is_timed, Queries.before(train, rows, with_target_time=True).cutoff, before + 1)
+    present = np.full((len(rows), 4), np.nan)
+    present[is_placed, :2] = np.column_stack([train.lat, train.lon])[before[is_placed]]
+    present[is_timed, 2:] = np.column_stack([train.time, train.local_time])[rows[is_timed]]
+    return Queries(train, train.user[rows], last, np.where(is_placed, before, cutoff), present=present)
 
 
 def _windows(train: Checkins, scout: Scout, count: int) -> tuple[Queries, Ragged]:

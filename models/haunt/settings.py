@@ -35,6 +35,10 @@ class HauntSettings(DecaySettings):
     """Cut-offs in the training period at which `topk` is rehearsed."""
     max_samples: Annotated[int, Field(ge=10)] = 150_000
     """The latest training samples that are used in `next`; a tenth as many in `topk`."""
+    timed_share: Share = 0.5
+    """The share of the training samples of `next` that are given the time of the visit."""
+    placed_share: Share = 0.25
+    """The share that are given the user's position, of those for which the log tells it."""
 
     # Each turns a group of evidence off.
     frequency: bool = True

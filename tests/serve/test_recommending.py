@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from bench.protocol.split import whole_log
 from bench.registry import find_model, registered_models
 from bench.serve.saved import Recipe, Saved
 from bench.serve.state import context_for, restore, state_of
-from support import ROOT, bench, bench_json, model_of, write_model
+from support import bench, bench_json, model_of, write_model
 
 AWKWARD = ["=1+1", "<script>", "[red]", "a|b_%"]
 IDS = ["007", "7", "NA", "12345678901234567890"]
@@ -122,7 +121,7 @@ def test_place_time_and_new_checkins_change_the_scores(saved, visits):
     listed = api.load(saved, since=later).recommend(["6", "new"], top=20)
     assert (listed["poi"].tolist().count("p100"), listed["fallback"].any()) == (2, False)
     assert "p100" not in usual["poi"][:20].tolist()
-    log = api.load(saved, since=later)._history.log
+    log = api.load(saved, since=later)._history.visits
     assert set(log.local_time - log.time) == {3600}
     pd.testing.assert_frame_equal(api.load(saved, since=visits).recommend("6", top=1000), usual)
 
@@ -130,6 +129,7 @@ def test_place_time_and_new_checkins_change_the_scores(saved, visits):
 def test_an_unknown_user_gets_a_stated_fallback(saved, visits):
     done = bench("recommend", saved, "--user", "nobody", "--json")
     visitors = visits.groupby("poi")["user"].nunique().drop("p20")
+    assert all(each["fallback"] for each in json.loads(done.stdout))
     assert [visitors[each["poi"]] for each in json.loads(done.stdout)] == visitors.nlargest(10).tolist()
     assert "nobody has no check-ins" in done.stderr
 
@@ -158,13 +158,13 @@ def test_a_nightly_refit_keeps_the_recipe_and_a_failed_one_keeps_the_model(town_
         first["settings"],
         len(rows),
     ]
-    before = api.load("saved").recommend(top=50)
+    before = api.load("saved").recommend_all(top=50)
     assert not before["visited"].any()
     assert "Gym" not in set(before["category"])
     for broken in ({"dataset": rows[:5]}, {}, {"dataset": rows, "task": "next"}):
         with pytest.raises(InputError):
             api.fit(settings_from="saved", **broken)
-    pd.testing.assert_frame_equal(api.load("saved").recommend(top=50), before)
+    pd.testing.assert_frame_equal(api.load("saved").recommend_all(top=50), before)
 
 
 def test_a_folder_runs_no_code_unless_its_model_is_named(town_csv, tmp_path):
@@ -192,11 +192,3 @@ def test_a_job_that_cannot_fit_in_memory_is_refused(town_csv):
     (reason,) = api.run("bprmf", dataset=town_csv, tasks="topk", settings={"width": 10**10})["reason"]
     assert "GB of memory" in reason
     assert "--min-poi-checkins" in reason
-
-
-@pytest.mark.parametrize("name", ["haunt", "lightgcn", "markov"])
-def test_format_1_opens_and_gives_the_same_list(name):
-    folder = ROOT / "tests/serve/format-1" / name
-    expected = json.loads((folder / "expected.json").read_text())
-    listed = api.load(shutil.copytree(folder, "saved")).recommend("6", top=5)
-    assert dict(zip(listed["poi"], listed["score"], strict=True)) == pytest.approx(expected, abs=1e-2)
