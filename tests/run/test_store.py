@@ -60,6 +60,15 @@ def test_a_newer_format_is_refused(town_csv, monkeypatch):
         api.leaderboard()
 
 
+def test_format_3_opens_with_its_slices_and_tuning(town_csv):
+    """`format-3` holds tuned `markov` and `popularity` on the audit's town. Never regenerate it."""
+    shutil.copytree(Path(__file__).parent / "format-3", "results")
+    row = api.leaderboard(slices=True).iloc[0]
+    assert (row["model"], row["tuning"]["trials"]) == ("markov", 4)
+    assert (row["mrr"], row["slices"]["revisit"]) == pytest.approx((0.26202, 0.33828), abs=1e-5)
+    assert api.run("markov", dataset=town_csv).loc[0, "settings"] == row["settings"]
+
+
 def test_format_2_opens_with_its_slices_and_tuning(town_csv):
     """`format-2` holds tuned `markov` and `popularity` on the audit's town. Never regenerate it."""
     shutil.copytree(Path(__file__).parent / "format-2", "results")
