@@ -90,7 +90,7 @@ def command(
 def _in_words(summary: dict[str, Any]) -> str:
     lines = ["Saved {model} for {task} in {folder}: {checkins:,} check-ins by {users:,} users.".format(**summary)]
     lines += _places_in_words(summary)
-    if summary["min_rating"] is not None:
+    if summary["unlearned_checkins"]:
         lines.append(
             "It did not learn from {unlearned_checkins:,} check-ins: {bad_reviews:,} reviews below {min_rating:g}, and "
             "other visits to places that the user now dislikes.".format(**summary)

@@ -189,9 +189,7 @@ class Ranker:
         if len(queries):
             scores[has_list, :n_catalogue] = score_matrix(self._model, queries)
         is_blind = ~has_list | (self._recipe.task not in self._model.reads_present)
-        # A model that was fitted with the target's time has used it already.
-        by_time = is_blind & ~np.isnan(block.present[:, 3]) & ~(has_list & self._recipe.target_time)
-        by_time &= self._history.has_hours
+        by_time = is_blind & ~np.isnan(block.present[:, 3]) & self._history.has_hours
         by_place = (is_blind & block.is_placed) | (~has_list & ~np.isnan(block.origin[:, 0]))
         for row in np.flatnonzero(by_time | by_place):
             km = block.km[row, :n_catalogue] if by_place[row] else None

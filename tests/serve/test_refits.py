@@ -105,12 +105,12 @@ def test_a_released_format_opens(version, name, caplog):
     folder = shutil.copytree(ROOT / f"tests/serve/format-{version}" / name, "saved")
     expected = json.loads(Path(folder, "expected.json").read_text())
     listed = api.load(folder).recommend("6", top=1000)
-    # Today's rules may hold a place back, and a model that is fitted again has other weights.
-    best = [poi for poi in listed["poi"] if poi in expected or name != "markov"]
-    assert len(set(best[:15]) & set(expected)) >= 3
-    if name == "markov":
-        scores = listed.set_index("poi")["score"]
-        assert sum(scores.get(poi) == pytest.approx(score, abs=1e-4) for poi, score in expected.items()) >= 4
+    scores = listed.set_index("poi")["score"]
+    if name == "markov" or "fitted again" not in caplog.text:
+        # Since format 1, the place of the last check-in gives way.
+        assert sum(scores[poi] != pytest.approx(score, abs=1e-2) for poi, score in expected.items()) <= (version == 1)
+    else:
+        assert len(set(listed["poi"][:15]) & set(expected)) >= 3
     if version == 1:
         assert "fitted again" in caplog.text
         api.fit(settings_from=folder)
