@@ -61,10 +61,11 @@ def encoding_of(path: Path) -> str:
     with opened(path) as file:
         sample = next((each for each in _stretches(file, path) if not each.isascii()), b"")
     sample = sample.removesuffix(b"\n" * (len(sample) % 2))  # In UTF-16, that is half a character.
-    found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if found is None:
+    found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    if not found:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
-    return found.encoding
+    # Other text is hardly ever valid UTF-8, but the library's score may still prefer a garbled reading.
+    return max(found, key=lambda match: match.encoding == "utf_8").encoding
 
 
 def lines_of(path: Path) -> Iterator[bytes]:

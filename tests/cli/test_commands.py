@@ -114,7 +114,7 @@ def test_help_and_list_import_nothing_heavy(words):
     ],
 )
 def test_bad_input_gets_one_line(words, message):
-    Path("tiny.csv").write_text("user,poi,time\na,x,1700000000\n")
+    Path("tiny.csv").write_text("user,poi,time\na,x,2023-11-14\n")
     done = bench(*words.split())
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()

@@ -9,7 +9,7 @@ from bench.evaluate import metrics
 @pytest.mark.parametrize("task", ["next", "topk"])
 def test_ranking_metrics_agree_with_ranx(task, monkeypatch, tmp_path):
     monkeypatch.setenv("IR_DATASETS_HOME", str(tmp_path))
-    import ranx
+    ranx = pytest.importorskip("ranx")
 
     rng, queries, pois = np.random.default_rng(0), 60, 130
     scores = rng.normal(size=(queries, pois))

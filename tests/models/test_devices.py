@@ -37,7 +37,8 @@ def assert_same_scores(found, expected):
 
 @pytest.mark.parametrize("name", NEURAL)
 def test_a_network_stays_on_its_device_and_a_step_never_waits(name, town, monkeypatch):
-    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_: None)
+    for module in ("torch.optim.adam", "torch.optim.adamw"):  # Before torch 2.7, each has its own check.
+        monkeypatch.setattr(sys.modules[module], "_device_dtype_check_for_fused", lambda *_: None, raising=False)
     settings = {"epochs": 1, "batch_size": 256, "mixed_precision": False}
     model, gpu, waits = model_of(name, **settings), PretendGpu(), []
     problem, step = town[FITTED_FOR[model.tasks[0]]], model.step
