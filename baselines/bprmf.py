@@ -58,7 +58,6 @@ class Bprmf(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 15
-    published: ClassVar = {"nyc": {"auc": 0.6821, "f1": 0.6143}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Factors(train, self.settings.width)

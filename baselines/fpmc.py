@@ -58,10 +58,6 @@ class Fpmc(NextPoiModel):
     tasks = ("next",)
     version = 1
     cost = 30
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.1003, "acc@5": 0.2126, "acc@10": 0.2970, "mrr": 0.1701},
-        "tky": {"acc@1": 0.0814, "acc@5": 0.2045, "acc@10": 0.2746, "mrr": 0.1344},
-    }
 
     def note(self) -> str:
         return f"{self.settings.negatives} negatives a transition" * (self.settings.negatives > 1)

@@ -134,7 +134,6 @@ class GeoSan(SequenceModel):
     version = 1
     cost = 30
     needs_coordinates = True
-    published: ClassVar = {"nyc": {"auc": 0.7150, "f1": 0.6401}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         nearest = train.catalogue.nearest(self.settings.nearest + 1)

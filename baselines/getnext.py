@@ -182,10 +182,6 @@ class GetNext(SequenceModel):
     version = 1
     cost = 110
     within_trajectory = True
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.2435, "acc@5": 0.5089, "acc@10": 0.6143, "mrr": 0.3621},
-        "tky": {"acc@1": 0.2254, "acc@10": 0.5287, "mrr": 0.3262},
-    }
 
     def note(self) -> str:
         return "attends along the trajectory, unlike the authors' code"

@@ -213,7 +213,6 @@ class KgRec(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 40
-    published: ClassVar = {"nyc": {"auc": 0.7320, "f1": 0.6550}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings, context.rng)

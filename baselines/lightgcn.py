@@ -64,7 +64,6 @@ class LightGcn(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 12
-    published: ClassVar = {"nyc": {"auc": 0.6990, "f1": 0.6320, "hr@10": 0.420}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

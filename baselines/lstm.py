@@ -58,10 +58,6 @@ class Lstm(SoftmaxSequenceModel):
     version = 1
     cost = 55
     within_trajectory = True
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.1305, "acc@5": 0.2719, "acc@10": 0.3283, "mrr": 0.1857},
-        "tky": {"acc@1": 0.1335, "acc@5": 0.2728, "acc@10": 0.3277, "mrr": 0.1834},
-    }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

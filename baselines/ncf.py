@@ -113,7 +113,6 @@ class Ncf(NeuralModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 20
-    published: ClassVar = {"nyc": {"auc": 0.7015, "f1": 0.6298}}
 
     def note(self) -> str:
         return "not pretrained"

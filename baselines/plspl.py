@@ -125,10 +125,6 @@ class Plspl(SoftmaxSequenceModel):
     tasks = ("next",)
     version = 1
     cost = 90
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.1917, "acc@5": 0.3678, "acc@10": 0.4523, "mrr": 0.2806},
-        "tky": {"acc@1": 0.1889, "acc@5": 0.3523, "acc@10": 0.4150, "mrr": 0.2542},
-    }
 
     def note(self) -> str:
         return "long-term history ends at the query"

@@ -68,11 +68,6 @@ class Prme(NextPoiModel):
     tasks = ("next",)
     version = 1
     cost = 8
-    published_with_target_time = True
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.1159, "acc@5": 0.2236, "acc@10": 0.3105, "mrr": 0.1712},
-        "tky": {"acc@1": 0.1052, "acc@5": 0.2278, "acc@10": 0.2944, "mrr": 0.1786},
-    }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._points = self.tensor(train.catalogue.points)

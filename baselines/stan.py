@@ -105,11 +105,6 @@ class Stan(NextPoiModel):
     version = 1
     cost = 70
     needs_coordinates = True
-    published_with_target_time = True
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.2231, "acc@5": 0.4582, "acc@10": 0.5734, "mrr": 0.3253},
-        "tky": {"acc@1": 0.1963, "acc@5": 0.3798, "acc@10": 0.4464, "mrr": 0.2852},
-    }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._points = self.tensor(train.catalogue.points)

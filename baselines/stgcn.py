@@ -121,7 +121,6 @@ class Stgcn(SequenceModel):
     version = 1
     cost = 15
     needs_coordinates = True
-    published: ClassVar = {"nyc": {"auc": 0.7243, "f1": 0.6452}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

@@ -222,10 +222,6 @@ class Sthgcn(NextPoiModel):
     tasks = ("next",)
     version = 1
     cost = 150
-    published: ClassVar = {
-        "nyc": {"acc@1": 0.2734, "acc@5": 0.5361, "acc@10": 0.6244, "mrr": 0.3915},
-        "tky": {"acc@1": 0.2950, "acc@5": 0.5207, "acc@10": 0.5980, "mrr": 0.3986},
-    }
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._links_of(train).search_all()

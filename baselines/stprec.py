@@ -127,7 +127,6 @@ class StpRec(SequenceModel):
     tasks = ("topk", "ctr")
     version = 1
     cost = 30
-    published: ClassVar = {"nyc": {"auc": 0.7295, "f1": 0.6520, "hr@10": 0.440}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

@@ -117,7 +117,6 @@ class TallRec(NextPoiModel):
     version = 1
     cost = 5000
     in_all = False
-    published: ClassVar = {"nyc": {"auc": 0.7180, "f1": 0.6425}}
 
     def retriever(self) -> str:
         return self.settings.retriever

@@ -143,7 +143,6 @@ class TransGnn(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 50
-    published: ClassVar = {"nyc": {"auc": 0.7335, "f1": 0.6560, "hr@10": 0.435}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

@@ -14,15 +14,15 @@ from bench.check.baseline import Scope
 from bench.check.checking import Check, NewRows
 from bench.check.outcome import Outcome
 from bench.data.datasets import load_dataset
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.errors import InputError
 from bench.protocol.options import Protocol
 from bench.registry import registered_models
 from bench.report.comparison import compare_rows
-from bench.report.leaderboards import View
+from bench.report.leaderboard import leaderboards_by_task, stored_leaderboards
+from bench.report.leaderboard_tables import View
 from bench.report.overview import check_usable, survey
-from bench.report.records import standings_records
-from bench.report.standings import standings_by_task, stored_standings
+from bench.report.records import leaderboard_records
 from bench.report.studies import study_records
 from bench.run.auditing import audit_model
 from bench.run.executors import Resources
@@ -61,7 +61,7 @@ __all__ = [
 def run(
     models: str | Path | Sequence[str | Path] | None = None,
     *,
-    dataset: "Table | Sequence[Table]" = "nyc",
+    dataset: "TableLike | Sequence[TableLike]" = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
     target_time: bool = False,
@@ -121,7 +121,7 @@ def tune(
         list(tuner.execute())
     if adopt:
         tuner.adopt()
-    return pd.DataFrame(map(tuning_record, tuner.standings))
+    return pd.DataFrame(map(tuning_record, tuner.states))
 
 
 def leaderboard(
@@ -136,10 +136,10 @@ def leaderboard(
     shipped: bool = False,
     out: str | Path = "results",
 ) -> pd.DataFrame:
-    """The rows of the stored leaderboards, best first within each `board`."""
+    """The rows of the stored leaderboards, best first within each `test_set`."""
     view = View(_listed(models), _listed(metrics), against, slices)
-    tables = stored_standings(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
-    return _frame(standings_records(view.select(tables), view))
+    leaderboards = stored_leaderboards(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
+    return _frame(leaderboard_records(view.select(leaderboards), view))
 
 
 def compare(
@@ -154,8 +154,8 @@ def compare(
     out: str | Path = "results",
 ) -> pd.DataFrame:
     """`a` less `b`, with its interval and p-value: a row for all targets and for each slice, on each board."""
-    tables = stored_standings(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
-    return pd.DataFrame(compare_rows(tables, a, b, metric))
+    leaderboards = stored_leaderboards(open_store(out, shipped), _listed(dataset or ()), _listed(tasks), protocol)
+    return pd.DataFrame(compare_rows(leaderboards, a, b, metric))
 
 
 def ablate(model: str | Path, *, seeds: int = 3, **options: Any) -> pd.DataFrame:
@@ -181,20 +181,20 @@ def report(
     from bench.report.page import write_report  # Matplotlib is slow to import.
 
     store = open_store(out, shipped)
-    tables = View().select(stored_standings(store, _listed(dataset or ()), _listed(tasks), protocol))
+    leaderboards = View().select(stored_leaderboards(store, _listed(dataset or ()), _listed(tasks), protocol))
     page = Path(to or store.root / "report.html").expanduser()
-    write_report(store, tables, page, figures := page.with_name("figures"))
+    write_report(store, leaderboards, page, figures := page.with_name("figures"))
     return {"page": page, "figures": figures}
 
 
 def models() -> pd.DataFrame:
     """The registered models."""
-    rows = [(name, *entry.skim()) for name, entry in registered_models().items()]
+    rows = [(name, *spec.skim()) for name, spec in registered_models().items()]
     return pd.DataFrame(rows, columns=["model", "summary", "tasks"])
 
 
 def data(
-    dataset: Table = "nyc",
+    dataset: TableLike = "nyc",
     *,
     protocol: str = "strict",
     min_poi_checkins: int | None = None,
@@ -209,12 +209,12 @@ def data(
 def fit(
     model: str | Path | None = None,
     *,
-    dataset: "Table | None" = None,
+    dataset: "TableLike | None" = None,
     to: str | Path | None = None,
     task: str | None = None,
     settings_from: str | Path | None = None,
     private: str | Sequence[str] = (),
-    allow: "Table | Iterable[str] | None" = None,
+    allow: "TableLike | Iterable[str] | None" = None,
     min_rating: float | None = None,
     forget: Any = (),
     force: bool = False,
@@ -250,8 +250,8 @@ def load(
     folder: str | Path,
     *,
     model: str | Path | None = None,
-    since: "Table | None" = None,
-    exclude: "Table | Iterable[str] | None" = None,
+    since: "TableLike | None" = None,
+    exclude: "TableLike | Iterable[str] | None" = None,
 ) -> "Recommender":
     """A saved model, whose `recommend` gives DataFrames."""
     from bench.serve.recommender import Recommender  # It imports torch.
@@ -262,7 +262,7 @@ def load(
 def audit(
     model: str | Path,
     *,
-    dataset: "Table | None" = None,
+    dataset: "TableLike | None" = None,
     preset: str = "default",
     settings: Mapping[str, Any] | None = None,
     **reading: Any,
@@ -274,7 +274,7 @@ def audit(
 def check(
     models: str | Path | Sequence[str | Path] = (),
     *,
-    dataset: Table = "demo",
+    dataset: TableLike = "demo",
     baseline: str | Path | None = None,
     update: bool = False,
     tables_only: bool = False,
@@ -300,7 +300,7 @@ def check(
 
 def _request(
     models: str | Path | Sequence[str | Path] | None,
-    dataset: Table = "nyc",
+    dataset: TableLike = "nyc",
     tasks: str | Sequence[str] = (),
     protocol: str = "strict",
     target_time: bool = False,
@@ -357,7 +357,7 @@ def _study(
     for result in (each for each in work.results if each.status != "ok"):
         raise JobError(f"{result.title} {result.status}: {result.reason}", result.traceback)
     return _frame(
-        [record for each in standings_by_task(work.boards, work.results) for record in study_records(study, each)]
+        [record for each in leaderboards_by_task(work.test_sets, work.results) for record in study_records(study, each)]
     )
 
 

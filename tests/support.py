@@ -21,7 +21,7 @@ from bench.kit import Context
 from bench.protocol.options import Protocol
 from bench.protocol.split import make_split
 from bench.registry import find_model
-from bench.registry.description import build_model, build_retriever
+from bench.registry.info import build_model, build_retriever
 
 ROOT = Path(__file__).parent.parent
 HOUR, DAY = 3600, 86_400

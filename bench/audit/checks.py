@@ -21,11 +21,11 @@ from bench.evaluate.leaks.order import find_swap, rank_of, singles_out
 from bench.evaluate.metrics import PRIMARY
 from bench.evaluate.scoring import score_in_batches, score_matrix, score_pairs
 from bench.kit import Checkins, Context, Model, Queries, Settings
-from bench.protocol.cases import Problem, make_problem
 from bench.protocol.negatives import Pairs
 from bench.protocol.options import FITTED_FOR, Protocol
 from bench.protocol.pipelines import TEST
-from bench.registry.description import build_retriever
+from bench.protocol.problem import Problem, make_problem
+from bench.registry.info import build_retriever
 
 _BATCH = 24
 _LEARNING_EPOCHS, _BRIEF_EPOCHS, _BATCH_SIZE = 12, 1, 128
@@ -138,12 +138,12 @@ class _Trial:
 
     def ignores(self, tampering: Tampering) -> None:
         """The queries are the awkward ones at which the guard cuts the log."""
-        cases = self.problem.test
-        chosen = [cut.queries[0] for cut in plan_cuts(cases, self.problem.split.starts[TEST])[: _BATCH // 2]]
-        queries = [cases.queries[at : at + 1] for at in chosen]
+        evaluation_set = self.problem.test
+        chosen = [cut.queries[0] for cut in plan_cuts(evaluation_set, self.problem.split.starts[TEST])[: _BATCH // 2]]
+        queries = [evaluation_set.queries[at : at + 1] for at in chosen]
         real = np.concatenate([score_in_batches(self.fitted, query) for query in queries])
         altered = np.concatenate([score_in_batches(self.fitted, tampered(query, tampering)) for query in queries])
-        if change := self._reordering(real, altered, cases.poi[chosen]):
+        if change := self._reordering(real, altered, evaluation_set.poi[chosen]):
             raise _FailedError(f"Its answers changed when {tampering.change}: {change}.")
 
     def pairs_agree(self) -> None:

@@ -10,7 +10,7 @@ _FAILING = ("dropped", "too good", "differs", "failed")
 @dataclass(frozen=True)
 class Outcome:
     kind: Literal["metrics", "table", "split", "model"]
-    board: str
+    test_set: str
     subject: str
     status: Status
     detail: str = ""

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from bench.cache import write_bytes
 from bench.check.outcome import Outcome
-from bench.report.captions import board_title
+from bench.report.captions import test_set_title
 from bench.report.formats import FORMATS
-from bench.report.leaderboards import View, leaderboard_sheets
-from bench.report.sheet import Sheet
-from bench.report.standings import Standings
-from bench.report.studies import studies_with_standings, study_sheets
-from bench.report.trials import latest_studies, summary_sheets, trials_sheet
+from bench.report.leaderboard import Leaderboard
+from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.studies import studies_with_leaderboards, study_tables
+from bench.report.table import Table
+from bench.report.trials import latest_studies, summary_tables, trials_table
 from bench.run.reading import metrics_of
-from bench.run.records import Board
+from bench.run.records import TestSet
 from bench.run.store import Store, safe_name
 from bench.study.studies import Study, stored_studies
 
@@ -25,19 +25,19 @@ _EXACT = 1e-9
 _LINES_SHOWN = 4
 
 
-def write_tables(store: Store, tables: list[Standings]) -> None:
-    texts = _texts(store, tables, studies_with_standings(store))
+def write_tables(store: Store, leaderboards: list[Leaderboard]) -> None:
+    texts = _texts(store, leaderboards, studies_with_leaderboards(store))
     for path in _written(store) - texts.keys():
         path.unlink()
     for path, text in texts.items():
         write_bytes(path, text.encode())
 
 
-def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
-    studies = studies_with_standings(store)
-    for each in [store, *(shelf for _, shelf in stored_studies(store))]:
-        yield from (_check_metrics(each, board) for board in each.boards())
-    texts = _texts(store, tables, studies)
+def check_tables(store: Store, leaderboards: list[Leaderboard]) -> Iterator[Outcome]:
+    studies = studies_with_leaderboards(store)
+    for each in [store, *(study_store for _, study_store in stored_studies(store))]:
+        yield from (_check_metrics(each, test_set) for test_set in each.test_sets())
+    texts = _texts(store, leaderboards, studies)
     for path in sorted(texts.keys() | _written(store)):
         found = path.read_text("utf-8", "replace") if path.is_file() else ""
         lines = list(difflib.unified_diff(found.splitlines(), texts.get(path, "").splitlines(), n=0, lineterm=""))[2:]
@@ -47,40 +47,42 @@ def check_tables(store: Store, tables: list[Standings]) -> Iterator[Outcome]:
         yield Outcome("table", "", name, "differs" if changes else "same", detail * bool(changes))
 
 
-def _check_metrics(store: Store, board: Board) -> Outcome:
+def _check_metrics(store: Store, test_set: TestSet) -> Outcome:
     """It names the figure that moved most."""
     moved = []
-    for result in store.results_as_written(board):
-        again = metrics_of(result, board)
+    for result in store.results_as_written(test_set):
+        again = metrics_of(result, test_set)
         moved += [(result, name, value, again.get(name, 0.0)) for name, value in result.metrics.items()]
     moved = [each for each in moved if not abs(each[2] - each[3]) <= _EXACT]
     if not moved:
-        return Outcome("metrics", board_title(board), "all rows", "same")
+        return Outcome("metrics", test_set_title(test_set), "all rows", "same")
     result, name, stored, now = max(moved, key=lambda each: abs(each[2] - each[3]))
     names = ", ".join(dict.fromkeys(each[1] for each in moved))
     detail = f"The stored ranks no longer give the stored {names}. Has a metric's formula changed?"
-    return Outcome("metrics", board_title(board), result.title, "differs", detail, name, stored, now, _EXACT)
+    return Outcome("metrics", test_set_title(test_set), result.title, "differs", detail, name, stored, now, _EXACT)
 
 
-def _texts(store: Store, tables: list[Standings], studies: list[tuple[Study, list[Standings]]]) -> dict[Path, str]:
+def _texts(
+    store: Store, leaderboards: list[Leaderboard], studies: list[tuple[Study, list[Leaderboard]]]
+) -> dict[Path, str]:
     """A file for each dataset, for each model's studies, and for each model's trials."""
-    sheets: dict[Path, list[Sheet]] = defaultdict(list)
-    for standings in tables:
-        path = store.root / f"{safe_name(standings.board.dataset)}.md"
-        sheets[path] += leaderboard_sheets([_timeless(standings)], View())
+    tables: dict[Path, list[Table]] = defaultdict(list)
+    for leaderboard in leaderboards:
+        path = store.root / f"{safe_name(leaderboard.test_set.dataset)}.md"
+        tables[path] += leaderboard_tables([_timeless(leaderboard)], View())
     for study, found in studies:
         path = store.root / "studies" / f"{safe_name(study.model)}.md"
-        sheets[path] += study_sheets(study, [*map(_timeless, found)])
+        tables[path] += study_tables(study, [*map(_timeless, found)])
     if tunings := latest_studies(store.tunings()):
-        sheets[store.tuning_folder / "README.md"] = summary_sheets(tunings)
+        tables[store.tuning_folder / "README.md"] = summary_tables(tunings)
     for tuning in tunings:
-        sheets[store.tuning_folder / f"{safe_name(tuning.model)}.md"].append(trials_sheet(tuning))
-    return {path: f"{_MARKER}\n\n{FORMATS['markdown'](each)}\n" for path, each in sheets.items()}
+        tables[store.tuning_folder / f"{safe_name(tuning.model)}.md"].append(trials_table(tuning))
+    return {path: f"{_MARKER}\n\n{FORMATS['markdown'](each)}\n" for path, each in tables.items()}
 
 
-def _timeless(standings: Standings) -> Standings:
+def _timeless(leaderboard: Leaderboard) -> Leaderboard:
     """It says nothing of today's code, so only a change of results changes its table."""
-    return replace(standings, rows=[replace(row, outdated=False) for row in standings.rows])
+    return replace(leaderboard, rows=[replace(row, outdated=False) for row in leaderboard.rows])
 
 
 def _written(store: Store) -> set[Path]:

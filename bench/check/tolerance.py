@@ -9,10 +9,10 @@ import numpy as np
 
 from bench.check.outcome import Outcome, Status
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import Tally
-from bench.report.captions import board_title
-from bench.report.standings import Row, Standings
+from bench.report.captions import test_set_title
+from bench.report.leaderboard import Leaderboard, Row
 from bench.run.records import Result
+from bench.stats.users import UserSums
 
 _DEVIATIONS = 4
 _SWAPS = 2
@@ -20,18 +20,20 @@ _SWAPS = 2
 _BELIEVABLE_GAIN = 0.1
 
 
-def judge_row(standings: Standings, row: Row, fresh: list[Result]) -> Outcome:
+def judge_row(leaderboard: Leaderboard, row: Row, fresh: list[Result]) -> Outcome:
     """The primary metric of these fits, against that of the stored ones with the same seeds."""
-    board, metric = standings.board, PRIMARY[standings.board.task]
+    test_set, metric = leaderboard.test_set, PRIMARY[leaderboard.test_set.task]
     for result in (each for each in fresh if each.status != "ok"):
-        return Outcome("model", board_title(board), row.first.title, "failed", f"{result.status}: {result.reason}")
+        return Outcome(
+            "model", test_set_title(test_set), row.first.title, "failed", f"{result.status}: {result.reason}"
+        )
     twins = [each for each in row.results if each.seed < len(fresh)] or row.results
     stored, now = (statistics.fmean(each.metrics[metric] for each in results) for results in (twins, fresh))
-    noise = _seed_spread(standings.tallies(row, metric)) * (1 / len(twins) + 1 / len(fresh)) ** 0.5
-    tolerance = max(_DEVIATIONS * noise, _SWAPS / len(board.query))
+    noise = _seed_spread(leaderboard.tallies(row, metric)) * (1 / len(twins) + 1 / len(fresh)) ** 0.5
+    tolerance = max(_DEVIATIONS * noise, _SWAPS / len(test_set.query))
     status = _status(stored, now, tolerance)
     detail = "A gain this large is more often a leak than progress. Run `audit`." * (status == "too good")
-    return Outcome("model", board_title(board), row.first.title, status, detail, metric, stored, now, tolerance)
+    return Outcome("model", test_set_title(test_set), row.first.title, status, detail, metric, stored, now, tolerance)
 
 
 def _status(stored: float, now: float, tolerance: float) -> Status:
@@ -43,7 +45,7 @@ def _status(stored: float, now: float, tolerance: float) -> Status:
     return "better" if change <= max(2 * tolerance, _BELIEVABLE_GAIN * stored) else "too good"
 
 
-def _seed_spread(seeds: list[Tally]) -> float:
+def _seed_spread(seeds: list[UserSums]) -> float:
     """A few seeds' figures can agree by luck, so the spread is never less than their users' own spreads add up to."""
     shares = np.array([(each.sums - each.value * each.counts) / each.counts.sum() for each in seeds])
     if len(seeds) == 1:

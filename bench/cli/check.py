@@ -65,12 +65,14 @@ def _print_outcomes(outcomes: "list[Outcome]", updated: bool) -> None:
                 f"{each.now - each.stored:+.4f}",
                 f"±{each.tolerance:.4f}",
             ]
-        table.add_row(each.status, each.board, each.subject, each.metric, *figures, style="" if each.passed else "red")
+        table.add_row(
+            each.status, each.test_set, each.subject, each.metric, *figures, style="" if each.passed else "red"
+        )
     if table.rows:
         print_table(console, table)
         console.print()
     for each in (each for each in outcomes if each.detail):
-        console.print(f"{', '.join(filter(None, [each.subject, each.board]))}: {each.detail}")
+        console.print(f"{', '.join(filter(None, [each.subject, each.test_set]))}: {each.detail}")
     same, moved = (sum(each.status in group for each in outcomes) for group in (["same"], ["within noise", "better"]))
     if updated:
         console.print(

@@ -23,15 +23,15 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show the paired difference of two stored rows, with its interval and p-value, overall and by slice."""
-    from bench.cli.output import show_sheets
-    from bench.report.comparison import compare_rows, comparison_sheets
-    from bench.report.standings import stored_standings
+    from bench.cli.output import show_tables
+    from bench.report.comparison import compare_rows, comparison_tables
+    from bench.report.leaderboard import stored_leaderboards
     from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
-    tables = stored_standings(open_store(out, shipped), datasets or [], tasks or [], protocol)
-    records = compare_rows(tables, a, b, metric and metric.lower())
+    leaderboards = stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol)
+    records = compare_rows(leaderboards, a, b, metric and metric.lower())
     if as_json:
         print(json.dumps(records, indent=2))
     else:
-        show_sheets(comparison_sheets(tables, records), output_format, to)
+        show_tables(comparison_tables(leaderboards, records), output_format, to)

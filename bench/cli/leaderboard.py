@@ -27,17 +27,17 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Print the leaderboards of stored results. It needs no data, and trains nothing."""
-    from bench.cli.output import show_sheets
-    from bench.report.leaderboards import View, leaderboard_sheets
-    from bench.report.records import standings_records
-    from bench.report.standings import stored_standings
+    from bench.cli.output import show_tables
+    from bench.report.leaderboard import stored_leaderboards
+    from bench.report.leaderboard_tables import View, leaderboard_tables
+    from bench.report.records import leaderboard_records
     from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
     named = [name.lower() for name in metrics or []]
     view = View(models or [], named, against, slices, beyond, side_by_side=len(datasets or []) > 1)
-    tables = view.select(stored_standings(open_store(out, shipped), datasets or [], tasks or [], protocol))
+    leaderboards = view.select(stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol))
     if as_json:
-        print(json.dumps(standings_records(tables, view), indent=2))
+        print(json.dumps(leaderboard_records(leaderboards, view), indent=2))
     else:
-        show_sheets(leaderboard_sheets(tables, view), output_format, to)
+        show_tables(leaderboard_tables(leaderboards, view), output_format, to)

@@ -25,8 +25,8 @@ def command(
 
 
 def _show_everything(as_json: bool) -> None:
-    models = {name: entry.skim() for name, entry in registered_models().items()}
-    models |= {f"{name}:NAME": entry.skim() for name, entry in families().items()}
+    models = {name: spec.skim() for name, spec in registered_models().items()}
+    models |= {f"{name}:NAME": spec.skim() for name, spec in families().items()}
     others = {"task": TASKS, "protocol": PROTOCOLS, "dataset": SUMMARIES}
     if as_json:
         listed = [{"name": name, "summary": summary, "tasks": tasks} for name, (summary, tasks) in models.items()]
@@ -50,13 +50,13 @@ def _show_everything(as_json: bool) -> None:
 
 
 def _show_settings(model: str, as_json: bool) -> None:
-    from bench.registry.description import PRESETS, describe
+    from bench.registry.info import PRESETS, describe
 
-    entry = find_model(model)
-    described = {preset: describe(entry, preset, {}) for preset in PRESETS}
+    spec = find_model(model)
+    described = {preset: describe(spec, preset, {}) for preset in PRESETS}
     presets = {preset: each.settings for preset, each in described.items()}
     for task in dict.fromkeys(map(FITTED_FOR.__getitem__, described["default"].tasks)):
-        if (settings := describe(entry, "default", {}, task).settings) != presets["default"]:
+        if (settings := describe(spec, "default", {}, task).settings) != presets["default"]:
             presets[f"default for {task}"] = settings
     if as_json:
         print(json.dumps(presets, indent=2))

@@ -7,8 +7,8 @@ from bench.cache import write_bytes
 from bench.errors import unknown_name
 from bench.report.console import make_console, printable
 from bench.report.formats import FORMATS, SUFFIXES
-from bench.report.sheet import Sheet
-from bench.report.terminal import print_sheet
+from bench.report.table import Table
+from bench.report.terminal import show_in_terminal
 
 
 def check_format(wanted: str | None, to: Path | None) -> str:
@@ -19,16 +19,16 @@ def check_format(wanted: str | None, to: Path | None) -> str:
     return name
 
 
-def show_sheets(sheets: Sequence[Sheet], wanted: str | None, to: Path | None) -> None:
+def show_tables(tables: Sequence[Table], wanted: str | None, to: Path | None) -> None:
     name = check_format(wanted, to)
     if to is not None:
         # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
-        write_file(to, f"{FORMATS[name](sheets)}\n".encode("utf-8-sig" if name == "csv" else "utf-8"))
+        write_file(to, f"{FORMATS[name](tables)}\n".encode("utf-8-sig" if name == "csv" else "utf-8"))
     elif name == "terminal":
-        for sheet in sheets:
-            print_sheet(make_console(), sheet)
+        for table in tables:
+            show_in_terminal(make_console(), table)
     else:
-        print(printable(FORMATS[name](sheets), keeps_lines=True))
+        print(printable(FORMATS[name](tables), keeps_lines=True))
 
 
 def write_file(path: Path, content: bytes) -> None:

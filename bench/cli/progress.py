@@ -19,7 +19,7 @@ from bench.run.records import Result
 from bench.run.runner import Run
 
 if TYPE_CHECKING:
-    from bench.tune.tuner import Standing, Tuner
+    from bench.tune.tuner import Tuner, TuningStatus
 
 _NYC_CHECKINS = 227_428
 _PRIOR_COST = 30
@@ -83,7 +83,7 @@ def watch(run: Run, console: Console, on_validation: bool = False) -> None:
         f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {len(run.pending)}. "
         f"Results reused from {run.store.root}: {sum(result.reused for result in run.results)}."
     )
-    if tuned := dict.fromkeys(f"{job.contestant.entry.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
+    if tuned := dict.fromkeys(f"{job.resolved.spec.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
         console.print(f"Using tuned settings for {', '.join(tuned)}. --untuned leaves them out.")
     with suppress(KeyboardInterrupt):
         follow(run, console, on_validation)
@@ -100,7 +100,7 @@ def follow(run: Run, console: Console, on_validation: bool = False) -> None:
         done = sum(each.cost * part for each, part in shares.items())
         left = estimate.outlook(done, time.monotonic() - start)
         bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
-        bars.show(job, f"{job.contestant.entry.name}, {job.fitted_for}", share, text)
+        bars.show(job, f"{job.resolved.spec.name}, {job.fitted_for}", share, text)
 
     with bars.display:
         for job, results in run.execute(on_progress):
@@ -126,9 +126,9 @@ def watch_tuning(tuner: "Tuner", console: Console) -> None:
     bars, budget = _Bars(console), tuner.budget
     events = tuner.execute(lambda number, share, text: bars.show(number, f"trial {number}", share, text))
     with bars.display, closing(events):
-        for standing, trial in events:
-            name = f"{standing.job.contestant.entry.name}, {standing.job.fitted_for}"
-            effort = standing.tuning.effort if standing.tuning else {"trials": 0, "seconds": 0}
+        for state, trial in events:
+            name = f"{state.job.resolved.spec.name}, {state.job.fitted_for}"
+            effort = state.tuning.effort if state.tuning else {"trials": 0, "seconds": 0}
             share = max(effort["trials"] / budget.trials, effort["seconds"] / (budget.seconds or float("inf")))
             left = f", about {duration(effort['seconds'] * (1 / share - 1))} of trials left" if 0 < share < 1 else ""
             bars.show_whole(name, share, f"{effort['trials']}/{budget.trials} trials{left}")
@@ -136,7 +136,7 @@ def watch_tuning(tuner: "Tuner", console: Console) -> None:
                 bars.say(f"{name} on {tuner.dataset.name}: the study has {counted(effort['trials'], 'trial')} so far.")
             else:
                 bars.remove(trial["number"])
-                bars.say(_trial_line(standing, trial), "red" if trial["state"] == "failed" else "")
+                bars.say(_trial_line(state, trial), "red" if trial["state"] == "failed" else "")
 
 
 def _result_line(result: Result, on_validation: bool) -> str:
@@ -147,9 +147,9 @@ def _result_line(result: Result, on_validation: bool) -> str:
     return f"{opening}  {metric:>9} {values[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 
-def _trial_line(standing: "Standing", trial: dict[str, Any]) -> str:
+def _trial_line(state: "TuningStatus", trial: dict[str, Any]) -> str:
     opening = f"  trial {trial['number']:<3} {trial['state']:<8}"
     if trial["state"] == "failed":
         return f"{opening} {trial['reason']}"
-    best = f"  best {standing.tuning.best_value:.4f}" if standing.tuning else ""
-    return f"{opening} {PRIMARY[standing.job.fitted_for]} {trial['value']:.4f}  {trial['seconds']:6.1f} s{best}"
+    best = f"  best {state.tuning.best_value:.4f}" if state.tuning else ""
+    return f"{opening} {PRIMARY[state.job.fitted_for]} {trial['value']:.4f}  {trial['seconds']:6.1f} s{best}"

@@ -33,11 +33,11 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Train and score models, and print their leaderboards."""
-    from bench.cli.output import show_sheets
+    from bench.cli.output import show_tables
     from bench.cli.progress import finish, watch
     from bench.report.console import make_console
-    from bench.report.leaderboards import View, leaderboard_sheets
-    from bench.report.standings import standings_by_task
+    from bench.report.leaderboard import leaderboards_by_task
+    from bench.report.leaderboard_tables import View, leaderboard_tables
     from bench.run.records import plain_fields
     from bench.run.runner import Run
     from bench.run.shipped import has_shipped
@@ -57,8 +57,8 @@ def command(
     if as_json:
         print(json.dumps([plain_fields(result) for run in runs for result in run.results], indent=2))
     else:
-        tables = [standings for run in runs for standings in standings_by_task(run.boards, run.results)]
-        show_sheets(leaderboard_sheets(tables, View()), "terminal", None)
-        if any(job.contestant.source for job in runs[0].jobs) and has_shipped([each.board for each in tables]):
+        leaderboards = [leaderboard for run in runs for leaderboard in leaderboards_by_task(run.test_sets, run.results)]
+        show_tables(leaderboard_tables(leaderboards, View()), "terminal", None)
+        if any(job.resolved.source for job in runs[0].jobs) and has_shipped([each.test_set for each in leaderboards]):
             messages.print("\nTo compare with poimark's stored rows: python -m bench leaderboard --shipped")
     finish(runs, messages)

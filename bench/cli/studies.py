@@ -34,12 +34,12 @@ def _command(
     out: options.Out = Path("results"),
     as_json: options.Json = False,
 ) -> None:
-    from bench.cli.output import check_format, show_sheets
+    from bench.cli.output import check_format, show_tables
     from bench.cli.progress import finish, watch
     from bench.report.console import make_console
     from bench.report.figures.studies import study_plot
-    from bench.report.standings import standings_by_task
-    from bench.report.studies import study_records, study_sheets
+    from bench.report.leaderboard import leaderboards_by_task
+    from bench.report.studies import study_records, study_tables
     from bench.run.store import Store
     from bench.study.studies import plan_ablation, plan_sweep
 
@@ -59,12 +59,12 @@ def _command(
             study, request = plan_sweep(request, store, grid or []) if is_sweep else plan_ablation(request, store)
             run = study.start(request, store, executor)
         watch(run, messages, on_validation=is_sweep)
-    tables = standings_by_task(run.boards, run.results)
+    leaderboards = leaderboards_by_task(run.test_sets, run.results)
     if as_json:
-        print(json.dumps([record for each in tables for record in study_records(study, each)], indent=2))
+        print(json.dumps([record for each in leaderboards for record in study_records(study, each)], indent=2))
     else:
-        show_sheets(study_sheets(study, tables), output_format, to)
-    for plot in (study_plot(study, each) for each in tables if each.rows):
+        show_tables(study_tables(study, leaderboards), output_format, to)
+    for plot in (study_plot(study, each) for each in leaderboards if each.rows):
         plot.save(store.figures_folder)
         messages.print(f"Drew {store.figures_folder / plot.file_name}.png and .pdf.")
     finish([run], messages)

@@ -56,19 +56,19 @@ def command(
             interrupted = True
 
     if as_json:
-        print(json.dumps([tuning_record(standing) for standing in tuner.standings], indent=2))
+        print(json.dumps([tuning_record(state) for state in tuner.states], indent=2))
     else:
-        for standing in tuner.standings:
-            print_tuning(make_console(), standing)
+        for state in tuner.states:
+            print_tuning(make_console(), state)
     if interrupted:
         messages.print(f"\nInterrupted. Finished trials are kept. To resume:\n  {same_command()}")
         raise Exit(INTERRUPTED)
     for file in tuner.adopt() if adopt else []:
         messages.print(f"The best settings are now defaults, in {file}.")
-    if any(standing.tuning for standing in tuner.standings):
+    if any(state.tuning for state in tuner.states):
         messages.print(
             "\nThe best of many validation values is optimistic. `run` now uses these settings, on test data."
         )
         if storage is None:
             messages.print(f"To browse the trials: optuna-dashboard {tuner.storage_url}")
-    raise Exit(int(any(standing.status == "failed" for standing in tuner.standings)))
+    raise Exit(int(any(state.status == "failed" for state in tuner.states)))

@@ -20,7 +20,7 @@ from bench.data.hashing import digest
 from bench.data.log import Log, Tables, build_log
 from bench.data.reading import Reading
 from bench.data.snap import read_snap
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.data.tables import find_table, read_checkins, read_friends
 from bench.data.yelp import read_yelp
 from bench.errors import InputError, NoCheckinsError, UnavailableDataError, unknown_name
@@ -58,7 +58,7 @@ class Dataset:
         return next((path.absolute() for path in tables if path.is_file()), None)
 
 
-def load_dataset(source: "Source | Table", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
+def load_dataset(source: "Source | TableLike", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
     """Read a built-in dataset, a path or a DataFrame. A built-in name wins over a path that is spelt the same."""
     source = source if isinstance(source, Source) else Source(source, data_dir)
     dataset = _load(source, Reading())

@@ -17,7 +17,7 @@ from bench.data.columns import Layout
 from bench.data.delimited import read_delimited
 from bench.data.files import HEADER_WITHIN_ROWS, MAX_LINE_BYTES, format_suffix, lines_of
 from bench.data.reading import Fault
-from bench.data.source import Table
+from bench.data.source import TableLike
 from bench.errors import InputError
 
 _BLOCK_ROWS = 50_000
@@ -25,7 +25,7 @@ _MAX_WORKBOOK_BYTES = 2 << 30
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
-def read_cells(table: Table, layout: Layout) -> Cells:
+def read_cells(table: TableLike, layout: Layout) -> Cells:
     if isinstance(table, pd.DataFrame):
         return _read_frame(table, layout)
     path = Path(table).expanduser()

@@ -12,18 +12,18 @@ import pandas as pd
 from bench.data.columns import ROLES
 from bench.errors import InputError, unknown_name
 
-Table: TypeAlias = "str | Path | pd.DataFrame"
+TableLike: TypeAlias = "str | Path | pd.DataFrame"
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    dataset: "Table | None" = None
+    dataset: "TableLike | None" = None
     """A built-in name, a path or a DataFrame. `nyc` by default."""
     data_dir: str | Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """The column for each role that its name does not tell. An empty name means that there is none."""
-    pois: "Table | None" = None
+    pois: "TableLike | None" = None
     timezone: str | None = None
     times_are: str | None = None
     """`local` or `utc`, for times that have no zone."""

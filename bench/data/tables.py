@@ -14,7 +14,7 @@ from bench.data.files import format_suffix
 from bench.data.formats import READERS, read_cells
 from bench.data.log import UNDATED
 from bench.data.reading import Reading
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.data.times import read_times
 from bench.errors import InputError
 
@@ -30,7 +30,7 @@ def find_table(folder: Path, stem: str) -> Path | None:
     return next(iter(tables or found), None)
 
 
-def read_checkins(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
+def read_checkins(table: TableLike, source: Source, reading: Reading) -> pd.DataFrame:
     """Rows for `build_log`."""
     layout = Layout(("user", "poi", "time"), ("date", *_DETAILS, "rating"), source.columns)
     rows = checkin_rows(read_cells(table, layout), read_places(source.pois, source), source, reading)
@@ -42,11 +42,11 @@ def read_checkins(table: Table, source: Source, reading: Reading) -> pd.DataFram
     return rows
 
 
-def read_places(table: "Table | None", source: Source) -> Cells | None:
+def read_places(table: "TableLike | None", source: Source) -> Cells | None:
     return None if table is None else read_cells(table, Layout(("poi",), _DETAILS, source.columns))
 
 
-def read_friends(table: Table, source: Source, reading: Reading) -> pd.DataFrame:
+def read_friends(table: TableLike, source: Source, reading: Reading) -> pd.DataFrame:
     """Pairs for `build_log`, with the time by which each was made if the table has a column for that."""
     named = {role: name for role, name in source.columns.items() if role in ("user", "friend")}
     cells = read_cells(table, Layout(("user", "friend"), ("time", "date"), {"time": "since"} | named))

@@ -17,7 +17,7 @@ from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
 from bench.evaluate.scoring import rank_targets, score_matrix, score_pairs
 from bench.kit import Context, Model
-from bench.protocol.cases import Cases, Problem
+from bench.protocol.problem import EvaluationSet, Problem
 
 _VALIDATION_SAMPLE = 4096
 
@@ -82,6 +82,7 @@ class Harness:
                 raise ModelError(f"after epoch {len(context.epoch_spans)}, {error}") from error
             self.validation_seconds += self.clock() - start
             metric = metrics[PRIMARY[self.problem.task]]
+            context.log(validation=metric)
             self.validated(metric)
             return metric
 
@@ -101,9 +102,9 @@ class Harness:
         self._fit_seconds = self.clock() - began
         return context
 
-    def measure(self, cases: Cases) -> dict[str, float]:
+    def measure(self, evaluation_set: EvaluationSet) -> dict[str, float]:
         """The ranking metrics on validation queries."""
-        return self._rank(cases, "validating")[1]
+        return self._rank(evaluation_set, "validating")[1]
 
     def grade(self) -> dict[str, Grade]:
         """The fitted model's grade for each task that the problem includes."""
@@ -118,7 +119,7 @@ class Harness:
 
     def _rank(
         self,
-        cases: Cases,
+        evaluation_set: EvaluationSet,
         stage: str = "",
         lists: np.ndarray | None = None,
         *,
@@ -129,12 +130,12 @@ class Harness:
             if stage:
                 self.progress(1, f"{stage} {share:.0%}")
 
-        rank = partial(rank_targets, self.model, cases, report, lists)
+        rank = partial(rank_targets, self.model, evaluation_set, report, lists)
         if self.guard and is_guarded:
-            ranks = self.guard.rank(self.model, cases, rank, self._fit_seconds, is_last)
+            ranks = self.guard.rank(self.model, evaluation_set, rank, self._fit_seconds, is_last)
         else:
             ranks = rank()
-        return ranks, ranking_metrics(self.problem.task, ranks, cases.query)
+        return ranks, ranking_metrics(self.problem.task, ranks, evaluation_set.query)
 
     def _grade_pairs(self) -> Grade:
         validation, test = self.problem.validation, self.problem.test

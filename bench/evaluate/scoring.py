@@ -9,8 +9,8 @@ from bench.errors import ModelError
 from bench.evaluate.metrics import MISS
 from bench.kit import Model, Queries, Scores
 from bench.kit.jit import compiled
-from bench.protocol.cases import Cases
 from bench.protocol.negatives import Pairs
+from bench.protocol.problem import EvaluationSet
 
 _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH, _MAX_BATCH = 32, 512
@@ -18,21 +18,24 @@ _HISTORY_ROWS_PER_BATCH = 1 << 21
 
 
 def rank_targets(
-    model: Model, cases: Cases, progress: Callable[[float], None] = lambda share: None, lists: np.ndarray | None = None
+    model: Model,
+    evaluation_set: EvaluationSet,
+    progress: Callable[[float], None] = lambda share: None,
+    lists: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each target's rank in the whole catalogue, less the masked POIs. `lists` is filled with each query's best."""
     # One user's queries share most of their work, so they go into the same batch.
-    order = np.argsort(cases.queries.user, kind="stable")
-    cases, positions = cases.take(order)
-    ranks = np.full(len(cases.poi), MISS, np.int32)
-    for batch, targets in _batches(cases.queries, cases.query):
-        progress(batch.start / len(cases.queries))
-        scores = score_matrix(model, cases.queries[batch])
-        query, poi = cases.query[targets] - batch.start, cases.poi[targets]
-        if cases.masked is None:
+    order = np.argsort(evaluation_set.queries.user, kind="stable")
+    evaluation_set, positions = evaluation_set.take(order)
+    ranks = np.full(len(evaluation_set.poi), MISS, np.int32)
+    for batch, targets in _batches(evaluation_set.queries, evaluation_set.query):
+        progress(batch.start / len(evaluation_set.queries))
+        scores = score_matrix(model, evaluation_set.queries[batch])
+        query, poi = evaluation_set.query[targets] - batch.start, evaluation_set.poi[targets]
+        if evaluation_set.masked is None:
             starts, masked = np.zeros(len(scores) + 1, np.int64), np.zeros(0, np.int64)
         else:
-            rows = cases.masked[batch]
+            rows = evaluation_set.masked[batch]
             starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
         rank_rows(scores, query, poi, starts, masked, ranks[targets])
         if lists is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.kit.checkins import Checkins
-from bench.protocol.cases import Problem
+from bench.protocol.problem import Problem
 
 _ACTIVE_SHARE, _HEAD_SHARE = 0.3, 0.2
 _TRIPS = {"trip of 1": (1, 1), "trip of 2-4": (2, 4), "trip of 5+": (5, np.inf)}

@@ -3,12 +3,12 @@
 import numpy as np
 
 from bench.evaluate.metrics import NEGATIVES, auc_by_group, next_values, share_below, topk_values
-from bench.evaluate.significance import Tally
+from bench.stats.users import UserSums
 
 
 def tally_answers(
     task: str, answers: np.ndarray, user: np.ndarray, n_users: int, threshold: float | None
-) -> dict[str, Tally]:
+) -> dict[str, UserSums]:
     """`user` belongs to each answer, and counts from 0. Outside `next`, a user has one query."""
     if not len(answers):
         return {}
@@ -20,18 +20,20 @@ def tally_answers(
     else:
         user, query = np.unique(user, return_inverse=True)
         values = topk_values(answers, query)
-    return {name: Tally.of(each, user, n_users) for name, each in values.items()}
+    return {name: UserSums.of(each, user, n_users) for name, each in values.items()}
 
 
-def _tally_pairs(scores: np.ndarray, user: np.ndarray, n_users: int, threshold: float) -> dict[str, Tally]:
+def _tally_pairs(scores: np.ndarray, user: np.ndarray, n_users: int, threshold: float) -> dict[str, UserSums]:
     positive, uniform = scores[:, 0], scores[:, 1]
-    tallies = {"user_auc": Tally.of(auc_by_group(positive, uniform, user), np.unique(user), n_users)}
+    tallies = {"user_auc": UserSums.of(auc_by_group(positive, uniform, user), np.unique(user), n_users)}
     for name, cut in {"f1": threshold, "f1_at_zero": 0}.items():
         right, wrong = positive >= cut, uniform >= cut
-        tallies[name] = Tally(np.bincount(user, 2.0 * right, n_users), np.bincount(user, 1.0 + right + wrong, n_users))
+        tallies[name] = UserSums(
+            np.bincount(user, 2.0 * right, n_users), np.bincount(user, 1.0 + right + wrong, n_users)
+        )
     for name, negative in zip(NEGATIVES, scores.T[1:], strict=True):
         if (drawn := ~np.isnan(negative)).any():
-            tallies[name] = Tally.of(_auc_terms(positive[drawn], negative[drawn]), user[drawn], n_users)
+            tallies[name] = UserSums.of(_auc_terms(positive[drawn], negative[drawn]), user[drawn], n_users)
     return tallies
 
 

@@ -1,13 +1,18 @@
 """The check-ins that a model sees: read-only, in event order, and numbered from training rows alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
+from bench.data.vocabulary import Vocabulary
 from bench.kit.geo import nearest_points, unit_vectors
 from bench.kit.memo import freeze_fields, once_per_log, summary
 from bench.kit.ragged import Ragged, stable_order
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
 
 DAY_SECONDS = 86_400
 TRAJECTORY_GAP_SECONDS = DAY_SECONDS
@@ -92,6 +97,10 @@ class Checkins:
     """(pairs, 2) training users, each pair once. Under `strict`, only those known to be from the training period."""
     openers_are_targets: bool
     """Whether the protocol asks for the first check-in of a trajectory."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    """The data's own ids of the users and the catalogue's POIs, and those POIs' names."""
+    given_openers: np.ndarray | None = None
+    """Whether each row begins a trajectory, if the data has trajectory ids and the protocol uses them."""
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -113,8 +122,19 @@ class Checkins:
 
     def head(self, rows: int) -> "Checkins":
         """The first rows, copied, so that nothing leads from them to the later ones."""
-        columns = ("user", "poi", "category", "time", "local_time", "lat", "lon")
-        return replace(self, **{name: getattr(self, name)[:rows].copy() for name in columns})
+        return self.take(slice(rows))
+
+    def take(self, rows: slice | np.ndarray) -> "Checkins":
+        """A copy of these rows, with the same catalogue and the same numbers for users and POIs."""
+        names = ("user", "poi", "category", "time", "local_time", "lat", "lon", "given_openers")
+        columns = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: values[rows].copy() for name, values in columns.items() if values is not None})
+
+    def to_pyg(self) -> "HeteroData":
+        """The users, POIs and categories as a torch-geometric graph. It needs the extra `graph`."""
+        from bench.kit.pyg import hetero_graph
+
+        return hetero_graph(self)
 
     @summary
     def hour(self) -> np.ndarray:
@@ -145,7 +165,9 @@ class Checkins:
 
     @summary
     def opens_trajectory(self) -> np.ndarray:
-        """Whether the row is its user's first, or follows a gap of over 24 hours."""
+        """Whether the row is its user's first, or follows a gap of over 24 hours, or is given as a beginning."""
+        if self.given_openers is not None:
+            return self.given_openers | (self.previous < 0)
         return trajectory_openers(self.previous, self.time)
 
     @summary

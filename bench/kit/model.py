@@ -38,7 +38,7 @@ class Settings(BaseModel):
 class Model(ABC):
     """Scores every catalogue POI for a query. Masking, ties and metrics are the harness's business.
 
-    A subclass names its settings by annotating `settings`. The registry reads `tasks`, `version` and the
+    A subclass names its settings by annotating `settings`. The registry reads `tasks`, `title`, `version` and the
     docstring's first line without importing the file, so write them as literals.
     """
 
@@ -46,6 +46,8 @@ class Model(ABC):
 
     tasks: ClassVar[tuple[str, ...]] = ("next", "topk", "ctr")
     """The tasks that `--all` enters it in, its main one first. It can be asked to run on any."""
+    title: ClassVar[str] = ""
+    """Its name as a paper prints it, such as "LightGCN", for LaTeX tables."""
     version: ClassVar[int] = 0
     """A model that ships with poimark raises it whenever its scores change. Users' models need none."""
     cost: ClassVar[float] = 60
@@ -60,7 +62,7 @@ class Model(ABC):
     reads_present: ClassVar[tuple[str, ...]] = ()
     """The tasks in which it ranks by `queries.present`. In others, `recommend` adjusts its order for place and time."""
     published: ClassVar[Mapping[str, Mapping[str, float]]] = {}
-    """Figures from papers, by dataset and metric, shown beside ours under the `published` protocol."""
+    """For a user's model, figures from its paper by dataset and metric, shown under the `published` protocol."""
     published_with_target_time: ClassVar[bool] = False
     """Whether those figures were reached with the target's time known. They then stand under `--target-time` alone."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}

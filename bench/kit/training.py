@@ -82,6 +82,7 @@ class EpochModel(Model):
             self.network.train()
             with context.epoch():
                 loss = self.train_epoch(epoch - 1, context)
+            context.log(loss=loss)
             if not math.isfinite(loss):
                 raise ModelError(f"the loss became {loss} in epoch {epoch}. Try a lower learning_rate.")
             if epoch == context.last_epoch or epoch == settings.epochs <= settings.validate_every:
@@ -161,7 +162,7 @@ class NeuralModel(EpochModel):
                 for group in self.optimizer.param_groups:
                     group["lr"] = settings.learning_rate * rising * (1 - done if settings.schedule == "linear" else 1)
                 total += self.step(batch)
-        return total.item()
+        return total.item() / max(len(batches), 1)
 
 
 def decay_groups(network: nn.Module, decayed: Iterable[nn.Parameter], decay: float) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """A dataset, cut by a protocol and numbered from its training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import pandas as pd
 from bench.data.datasets import Dataset
 from bench.data.hashing import hash_ids
 from bench.data.log import UNDATED
+from bench.data.vocabulary import Vocabulary
 from bench.errors import InputError
 from bench.kit.checkins import Catalogue, Checkins, most_frequent
 from bench.kit.geo import central_positions
@@ -77,6 +78,8 @@ def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
     log, numbering = _number(dataset, selection.rows, sizes[TRAIN], protocol)
     user_ids = [dataset.log.user_ids[user] for user in numbering.users.tolist()]
     poi_ids = [dataset.log.poi_ids[poi] for poi in numbering.pois.tolist()]
+    names = [dataset.log.poi_names[poi] if dataset.log.poi_names else "" for poi in numbering.pois.tolist()]
+    log = replace(log, vocabulary=Vocabulary(user_ids, poi_ids, names))
     return Split(protocol, pipeline, log, starts, selection.poi, selection.steps, user_ids, poi_ids)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.cache import write_bytes
 from bench.errors import InputError
-from bench.registry.entries import Entry
+from bench.registry.specs import ModelSpec
 
 _FILE = "tuned-defaults.json"
 
@@ -25,19 +25,19 @@ class TunedDefaults:
     """A hash of who went where and when, which stays the same in an export with other columns."""
 
 
-def tuned_defaults(entry: Entry) -> dict[str, TunedDefaults]:
+def tuned_defaults(spec: ModelSpec) -> dict[str, TunedDefaults]:
     """By the task that a fit is for."""
-    return _read(defaults_file(entry)).get(entry.name, {})
+    return _read(defaults_file(spec)).get(spec.name, {})
 
 
-def store_defaults(entry: Entry, task: str, defaults: TunedDefaults) -> None:
-    known = _read(path := defaults_file(entry))
-    known.setdefault(entry.name, {})[task] = defaults
+def store_defaults(spec: ModelSpec, task: str, defaults: TunedDefaults) -> None:
+    known = _read(path := defaults_file(spec))
+    known.setdefault(spec.name, {})[task] = defaults
     write_bytes(path, f"{json.dumps(known, indent=2, sort_keys=True, default=asdict)}\n".encode())
 
 
-def defaults_file(entry: Entry) -> Path:
-    return entry.file.with_name(_FILE)
+def defaults_file(spec: ModelSpec) -> Path:
+    return spec.file.with_name(_FILE)
 
 
 def _read(path: Path) -> dict[str, dict[str, TunedDefaults]]:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.registry.entries import Entry, package_folders
 from bench.registry.fingerprint import hash_of_source
+from bench.registry.specs import ModelSpec, package_folders
 
 OURS, HERE = "ours:", "here:"
 MISSING = ""
@@ -40,14 +40,14 @@ def import_path() -> dict[str, str]:
     return {_IMPORT_PATH: digest(os.environ.get("PYTHONPATH", ""))}
 
 
-def are_unchanged(files: Mapping[str, str], entry: Entry) -> bool:
+def are_unchanged(files: Mapping[str, str], spec: ModelSpec) -> bool:
     """Whether each file still has the contents that were recorded."""
-    return all(hash_of(_locate(name, entry)) == found for name, found in located(files).items())
+    return all(hash_of(_locate(name, spec)) == found for name, found in located(files).items())
 
 
-def are_found_here(files: Mapping[str, str], entry: Entry) -> bool:
+def are_found_here(files: Mapping[str, str], spec: ModelSpec) -> bool:
     """Whether the files are unchanged, and a job that started now would find the same ones."""
-    now = {name: hash_of(_locate(name, entry)) for name in files} | import_path()
+    now = {name: hash_of(_locate(name, spec)) for name in files} | import_path()
     return all(now[name] == found for name, found in files.items())
 
 
@@ -61,13 +61,13 @@ def located(files: Mapping[str, str]) -> dict[str, str]:
     return {name: found for name, found in files.items() if not name.startswith(HERE)}
 
 
-def _locate(name: str, entry: Entry) -> Path:
+def _locate(name: str, spec: ModelSpec) -> Path:
     if name.startswith(HERE):
         return Path(name.removeprefix(HERE))
     if name.startswith(OURS):
         package, _, inner = name.removeprefix(OURS).partition("/")
         return package_folders().get(package, Path(package)) / inner
-    return entry.file.parent / name
+    return spec.file.parent / name
 
 
 def _hash_of_bytes(path: Path) -> str:

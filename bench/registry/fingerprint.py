@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.registry.entries import Entry
+from bench.registry.specs import ModelSpec
 
 _SHARED = [Path(__file__).parent.parent / package for package in ("data", "protocol", "kit", "evaluate", "registry")]
 
@@ -17,9 +17,9 @@ def hash_of_source(file: Path) -> str:
     return _read(file)[0].hex()[:16]
 
 
-def fingerprint(entry: Entry) -> str:
+def fingerprint(spec: ModelSpec) -> str:
     """A hash of the model's file, and of the local modules that its `import` statements name."""
-    return digest([hash_of_source(file) for file in local_files(entry)])
+    return digest([hash_of_source(file) for file in local_files(spec)])
 
 
 @cache
@@ -28,25 +28,25 @@ def shared_fingerprint() -> str:
     return digest([file.read_text("utf-8") for folder in _SHARED for file in sorted(folder.glob("*.py"))])
 
 
-def local_files(entry: Entry) -> list[Path]:
+def local_files(spec: ModelSpec) -> list[Path]:
     """The model's file, and all that it imports from its own package or folder, directly or not."""
-    files = [entry.file]
+    files = [spec.file]
     for file in files:
         for level, parts in _read(file)[1]:
             if level:
                 found = _files_of(file.parents[level - 1], parts)
             else:
-                found = (each for root in _roots(entry, parts[0]) for each in _files_of(root, parts))
+                found = (each for root in _roots(spec, parts[0]) for each in _files_of(root, parts))
             files += [each for each in dict.fromkeys(found) if each not in files]
     return files
 
 
-def _roots(entry: Entry, package: str) -> tuple[Path, ...]:
+def _roots(spec: ModelSpec, package: str) -> tuple[Path, ...]:
     """The folders in which an absolute import of `package` counts as the model's own code."""
-    if entry.search_path:
-        return () if package == "bench" else entry.search_path
-    depth = entry.module.count(".") + (entry.file.name == "__init__.py")
-    return (entry.file.parents[depth],) if package == entry.module.partition(".")[0] else ()
+    if spec.search_path:
+        return () if package == "bench" else spec.search_path
+    depth = spec.module.count(".") + (spec.file.name == "__init__.py")
+    return (spec.file.parents[depth],) if package == spec.module.partition(".")[0] else ()
 
 
 def _files_of(folder: Path, parts: tuple[str, ...]) -> Iterator[Path]:

@@ -5,8 +5,8 @@
 
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.registry.entries import Entry, find_model
 from bench.registry.files import are_unchanged
+from bench.registry.specs import ModelSpec, find_model
 
 HARNESS_VERSION = 2
 """Raise it when a change to splitting, fitting or grading changes what is stored. That outdates every row."""
@@ -15,17 +15,17 @@ KIT_VERSION = 1
 models that is affected raises its own `version`."""
 
 
-def code_of(entry: Entry, retriever: str) -> str:
+def code_of(spec: ModelSpec, retriever: str) -> str:
     """A hash of the versions that decide a model's numbers. A user's model is also keyed on its files."""
-    if not entry.is_ours:
+    if not spec.is_ours:
         return digest("user's", HARNESS_VERSION, KIT_VERSION)
-    return digest(HARNESS_VERSION, entry.version(), find_model(retriever).version() if retriever else None)
+    return digest(HARNESS_VERSION, spec.version(), find_model(retriever).version() if retriever else None)
 
 
 def is_current(model: str, retriever: str, code: str, files: dict[str, str]) -> bool:
     """Whether a model, given by name or path, still has the versions and files that a result was made with."""
     try:
-        entry = find_model(model)
-        return code_of(entry, retriever) == code and are_unchanged(files, entry)
+        spec = find_model(model)
+        return code_of(spec, retriever) == code and are_unchanged(files, spec)
     except InputError:
         return False  # The model is gone.

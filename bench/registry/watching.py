@@ -16,18 +16,18 @@ import platformdirs
 
 from bench.cache import cache_dir
 from bench.registry.defaults import defaults_file
-from bench.registry.entries import Entry, package_folders
 from bench.registry.files import HERE, MISSING, OURS, hash_of
+from bench.registry.specs import ModelSpec, package_folders
 
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/lib", "/usr/lib", "/usr/share")
 _BYPRODUCTS = ("__pycache__", ".egg-info", ".dist-info", ".nbi", ".nbc")
 
 
 @cache
-def watch(entry: Entry) -> "FileWatch":
+def watch(spec: ModelSpec) -> "FileWatch":
     """Start to watch this process, before the model is imported. An audit hook stays until the process ends."""
-    file_watch = FileWatch(entry)
-    if not entry.is_ours:
+    file_watch = FileWatch(spec)
+    if not spec.is_ours:
         sys.addaudithook(file_watch.hear)
     return file_watch
 
@@ -35,12 +35,12 @@ def watch(entry: Entry) -> "FileWatch":
 class FileWatch:
     """It leaves out the standard library, installed packages, caches, and what the job itself has written."""
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
+    def __init__(self, spec: ModelSpec) -> None:
+        self._entry = spec
         self._started = time.time()
         self._ours = package_folders()
         self._libraries = _library_folders()
-        self._installed_package = _package_of(entry) if _is_within(entry.file, self._libraries) else None
+        self._installed_package = _package_of(spec) if _is_within(spec.file, self._libraries) else None
         self._hashes: dict[Path, str] = {}
         self._relative: dict[str, Path] = {}
         self._state = threading.local()
@@ -138,12 +138,12 @@ def _library_folders() -> list[Path]:
     return [Path(folder).absolute() for folder in (*installed, *caches, *_SYSTEM, str(Path(__file__).parents[1]))]
 
 
-def _package_of(entry: Entry) -> Path:
+def _package_of(spec: ModelSpec) -> Path:
     """The folder of the model's top-level package, or its own folder if it is a file outside any package."""
-    if entry.search_path:
-        return entry.search_path[0]
-    depth = entry.module.count(".") + (entry.file.name == "__init__.py")
-    return entry.file.parents[depth - 1] if depth else entry.file
+    if spec.search_path:
+        return spec.search_path[0]
+    depth = spec.module.count(".") + (spec.file.name == "__init__.py")
+    return spec.file.parents[depth - 1] if depth else spec.file
 
 
 def _is_within(path: Path, folders: list[Path]) -> bool:

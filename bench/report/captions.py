@@ -7,9 +7,9 @@ import numpy as np
 
 from bench.kit.processor import FULL_PRECISION
 from bench.protocol.options import TASKS
-from bench.report.standings import Row, Standings
+from bench.report.leaderboard import Leaderboard, Row
 from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
-from bench.run.records import Board
+from bench.run.records import TestSet
 
 CROWDED = "~"
 METHOD = "model confidence set over users, which allows for every pair of rows in the column; 5% level"
@@ -29,27 +29,27 @@ _EXPLANATIONS = {
 }
 
 
-def dataset_title(board: Board) -> str:
-    return board.dataset + _ORIGINS.get(board.origin, "")
+def dataset_title(test_set: TestSet) -> str:
+    return test_set.dataset + _ORIGINS.get(test_set.origin, "")
 
 
-def board_title(board: Board) -> str:
-    return f"{board.task} on {board.dataset}, {board.protocol}{', told the time' * board.target_time}"
+def test_set_title(test_set: TestSet) -> str:
+    return f"{test_set.task} on {test_set.dataset}, {test_set.protocol}{', told the time' * test_set.target_time}"
 
 
-def identity_of(boards: Sequence[Board]) -> dict[str, str]:
+def identity_of(test_sets: Sequence[TestSet]) -> dict[str, str]:
     """The columns that tell a board's lines from any other's in one CSV file, as far as these boards share them."""
     names = ("dataset", "protocol", "task", "target_time", "min_poi_checkins", "data_digest", "id")
-    values = {name: {getattr(board, name) for board in boards} for name in names}
+    values = {name: {getattr(test_set, name) for test_set in test_sets} for name in names}
     shared = {"board" if name == "id" else name: found.pop() for name, found in values.items() if len(found) == 1}
     return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in shared.items()}
 
 
-def heading(boards: Sequence[Board]) -> str:
+def heading(test_sets: Sequence[TestSet]) -> str:
     """The boards share their task."""
-    names = " and ".join(dict.fromkeys(map(dataset_title, boards)))
-    told = ", told the target's time" if boards[0].target_time else ""
-    return f"{boards[0].task} on {names}{told}: {TASKS[boards[0].task]}"
+    names = " and ".join(dict.fromkeys(map(dataset_title, test_sets)))
+    told = ", told the target's time" if test_sets[0].target_time else ""
+    return f"{test_sets[0].task} on {names}{told}: {TASKS[test_sets[0].task]}"
 
 
 def row_note(row: Row) -> str:
@@ -79,15 +79,15 @@ def explanations(titles: Sequence[str]) -> list[str]:
     return [text for title, text in _EXPLANATIONS.items() if title in titles]
 
 
-def footer(standings: Standings, prefix: str = "") -> list[str]:
-    board, rows = standings.board, standings.rows
-    lines = [prefix + size_of(board)]
-    if standings.ceiling:
+def footer(leaderboard: Leaderboard, prefix: str = "") -> list[str]:
+    test_set, rows = leaderboard.test_set, leaderboard.rows
+    lines = [prefix + size_of(test_set)]
+    if leaderboard.ceiling:
         lines.append(
-            f"{prefix}{1 - board.reachable.mean():.1%} of the targets are outside the catalogue and are misses for "
+            f"{prefix}{1 - test_set.reachable.mean():.1%} of the targets are outside the catalogue and are misses for "
             "every model, which sets the ceiling."
         )
-    if board.task == "ctr":
+    if test_set.task == "ctr":
         lines.append("Guessing scores an AUC of 0.5, and always saying yes an F1 of 0.667.")
     if rows:
         presets = sorted({row.first.preset for row in rows})
@@ -105,7 +105,7 @@ def footer(standings: Standings, prefix: str = "") -> list[str]:
         )
     if any(row.beside_others for row in rows):
         lines.append(f"{CROWDED}: timed beside other jobs, which may have slowed it.")
-    lines.append(_protocol(standings))
+    lines.append(_protocol(leaderboard))
     return lines
 
 
@@ -133,12 +133,12 @@ def tuning_of(rows: Sequence[Row]) -> str:
     return f"{' to '.join(map(str, dict.fromkeys([trials[0], trials[-1]])))} tuning trials for {who}{where}"
 
 
-def size_of(board: Board) -> str:
-    users = len(np.unique(board.user[board.query]))
-    unit = {"next": "queries", "topk": "new places", "ctr": "pairs"}[board.task]
+def size_of(test_set: TestSet) -> str:
+    users = len(np.unique(test_set.user[test_set.query]))
+    unit = {"next": "queries", "topk": "new places", "ctr": "pairs"}[test_set.task]
     return (
-        f"{len(board.query):,} {unit} of {users:,} users, {' to '.join(board.test_period)}; "
-        f"{board.n_pois:,} POIs with {board.min_poi_checkins}+ training check-ins; data {board.data_digest[:8]}."
+        f"{len(test_set.query):,} {unit} of {users:,} users, {' to '.join(test_set.test_period)}; "
+        f"{test_set.n_pois:,} POIs with {test_set.min_poi_checkins}+ training check-ins; data {test_set.data_digest[:8]}."
     )
 
 
@@ -152,13 +152,13 @@ def _precisions(rows: Sequence[Row]) -> list[str]:
     return [f"Trained with {precision} products: {', '.join(titles[precision])}." for precision in sorted(titles)]
 
 
-def _protocol(standings: Standings) -> str:
-    board = standings.board
-    opening = f"Protocol {board.protocol} ({board.pipeline})"
-    if board.protocol == "strict":
+def _protocol(leaderboard: Leaderboard) -> str:
+    test_set = leaderboard.test_set
+    opening = f"Protocol {test_set.protocol} ({test_set.pipeline})"
+    if test_set.protocol == "strict":
         return f"{opening}. To compare with papers, use --protocol published."
-    if board.task == "next":
+    if test_set.task == "next":
         return f"{opening}. Its filters count future check-ins, and it drops targets that were not seen in training."
-    quoted = any(row.first.published for row in standings.rows)
+    quoted = any(row.first.published for row in leaderboard.rows)
     caveat = " The paper does not state its sampling or its split exactly, so its figures only orient." * quoted
     return f"{opening}. It drops users and POIs that were not seen in training.{caveat}"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from bench.errors import InputError
 from bench.registry import find_model
-from bench.report.standings import Standings
+from bench.report.leaderboard import Leaderboard
 
 _DATA = {"nyc": "foursquare", "tky": "foursquare", "gowalla": "gowalla"}
 
 
-def references_of(group: Sequence[Standings]) -> dict[str, str]:
+def references_of(group: Sequence[Leaderboard]) -> dict[str, str]:
     """By key: those of the models, the data and the methods."""
     ours, found = _entries(Path(__file__)), dict[str, str]()
     for result in (row.first for each in group for row in each.rows):
@@ -26,8 +26,8 @@ def references_of(group: Sequence[Standings]) -> dict[str, str]:
     return found | {key: ours[key] for key in keys if key}
 
 
-def data_key(standings: Standings) -> str:
-    return "" if standings.board.origin == "own data" else _DATA.get(standings.board.dataset, "")
+def data_key(leaderboard: Leaderboard) -> str:
+    return "" if leaderboard.test_set.origin == "own data" else _DATA.get(leaderboard.test_set.dataset, "")
 
 
 def _entries(beside: Path) -> dict[str, str]:

@@ -7,63 +7,67 @@ from typing import Any
 from bench.errors import InputError, unknown_name
 from bench.evaluate.beyond import LOWER_IS_BETTER
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import LEVEL, Tally, differences, holm
 from bench.report import captions
+from bench.report.leaderboard import Leaderboard, Row, check_names
 from bench.report.numbers import counted
-from bench.report.sheet import Column, Figure, Line, Sheet, interval_text, p_text
-from bench.report.standings import Row, Standings, check_names
+from bench.report.table import Column, Figure, Line, Table, interval_text, p_text
 from bench.report.verdicts import TIED, judge_pairs
+from bench.stats.users import LEVEL, UserSums, differences, holm
 
 
-def compare_rows(tables: list[Standings], a: str, b: str, metric: str | None) -> list[dict[str, Any]]:
+def compare_rows(leaderboards: list[Leaderboard], a: str, b: str, metric: str | None) -> list[dict[str, Any]]:
     """A record for all targets and for each slice, on every board that has both rows and the metric."""
-    check_names(tables, [a, b])
-    pairs = [(each, one, other) for each in tables if (one := each.find(a)) and (other := each.find(b))]
+    check_names(leaderboards, [a, b])
+    pairs = [(each, one, other) for each in leaderboards if (one := each.find(a)) and (other := each.find(b))]
     if not pairs:
         raise InputError(f"No leaderboard has both {a} and {b}. Run them on the same data, protocol and task.")
-    records = [record for pair in pairs for record in _compare(*pair, metric or PRIMARY[pair[0].board.task])]
+    records = [record for pair in pairs for record in _compare(*pair, metric or PRIMARY[pair[0].test_set.task])]
     if not records:
         known = {name for each, *rows in pairs for name in each.metric_names if _both(each, rows, name, "")}
         raise unknown_name("metric to compare", metric or "", known)
     return records
 
 
-def _both(standings: Standings, rows: Sequence[Row], metric: str, part: str) -> tuple[Tally, Tally] | None:
-    one, other = (standings.tallies(row, metric, part) for row in rows)
-    return (Tally.mean_of(one), Tally.mean_of(other)) if one and other else None
+def _both(leaderboard: Leaderboard, rows: Sequence[Row], metric: str, part: str) -> tuple[UserSums, UserSums] | None:
+    one, other = (leaderboard.tallies(row, metric, part) for row in rows)
+    return (UserSums.mean_of(one), UserSums.mean_of(other)) if one and other else None
 
 
-def _compare(standings: Standings, one: Row, other: Row, metric: str) -> list[dict[str, Any]]:
-    board = standings.board
-    sizes = {"": len(board.query)} | dict(zip(board.slice_names, board.slices.sum(axis=1).tolist(), strict=True))
-    pairs = {part: pair for part in sizes if (pair := _both(standings, (one, other), metric, part))}
+def _compare(leaderboard: Leaderboard, one: Row, other: Row, metric: str) -> list[dict[str, Any]]:
+    test_set = leaderboard.test_set
+    sizes = {"": len(test_set.query)} | dict(
+        zip(test_set.slice_names, test_set.slices.sum(axis=1).tolist(), strict=True)
+    )
+    pairs = {part: pair for part in sizes if (pair := _both(leaderboard, (one, other), metric, part))}
     if not pairs:
         return []
     found = [differences([pair])[0] for pair in pairs.values()]
     titles = (one.first.title, other.first.title)
-    on_board = [judge_pairs(standings, metric, part).p.get(titles, 1.0) for part in pairs]
+    on_test_set = [judge_pairs(leaderboard, metric, part).p.get(titles, 1.0) for part in pairs]
     # The slices are also a family among themselves, since a reader looks at all of them.
     among_slices = [found[0].p, *holm([each.p for each in found[1:]])]
-    shared = {name: getattr(board, name) for name in ("dataset", "protocol", "task", "target_time")}
-    shared |= {"board": board.id, "metric": metric, "a": one.first.title, "b": other.first.title}
+    shared = {name: getattr(test_set, name) for name in ("dataset", "protocol", "task", "target_time")}
+    shared |= {"board": test_set.id, "metric": metric, "a": one.first.title, "b": other.first.title}
     return [
         shared
         | {"slice": part or "all", "targets": sizes[part], "value_a": pair[0].value, "value_b": pair[1].value}
         | {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1], "p": gap.p}
-        | {"p_holm": p_holm, "p_adjusted": max(p_board, p_holm) if part else p_board}
-        for (part, pair), gap, p_board, p_holm in zip(pairs.items(), found, on_board, among_slices, strict=True)
+        | {"p_holm": p_holm, "p_adjusted": max(p_test_set, p_holm) if part else p_test_set}
+        for (part, pair), gap, p_test_set, p_holm in zip(pairs.items(), found, on_test_set, among_slices, strict=True)
     ]
 
 
-def comparison_sheets(tables: list[Standings], records: list[dict[str, Any]]) -> list[Sheet]:
-    by_id = {each.board.id: each for each in tables}
-    return [_sheet(by_id[board], list(group)) for board, group in groupby(records, lambda record: record["board"])]
+def comparison_tables(leaderboards: list[Leaderboard], records: list[dict[str, Any]]) -> list[Table]:
+    by_id = {each.test_set.id: each for each in leaderboards}
+    return [
+        _table(by_id[test_set], list(group)) for test_set, group in groupby(records, lambda record: record["board"])
+    ]
 
 
-def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
+def _table(leaderboard: Leaderboard, records: list[dict[str, Any]]) -> Table:
     overall, by_slice = records[0], {record["slice"]: record for record in records}
     a, b, metric = overall["a"], overall["b"], overall["metric"]
-    rows = [row for row in standings.rows if row.first.title in (a, b)]
+    rows = [row for row in leaderboard.rows if row.first.title in (a, b)]
 
     seeds = " and ".join(sorted({counted(len(row.results), "seed") for row in rows}))
 
@@ -78,8 +82,8 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
     if overall["p_adjusted"] < LEVEL:
         ahead = (overall["difference"] > 0) != (metric in LOWER_IS_BETTER)
         finding = f"{a} is {'better' if ahead else 'worse'} than {b}"
-    return Sheet(
-        title=f"{captions.heading([standings.board])} By {metric}, {finding}.",
+    return Table(
+        title=f"{captions.heading([leaderboard.test_set])} By {metric}, {finding}.",
         subject="slice",
         lines=[Line(name, name) for name in by_slice],
         columns=[
@@ -90,7 +94,7 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
             column("95% interval", lambda record: interval_text((record["low"], record["high"])), in_csv=False),
             column("p", lambda record: p_text(record["p_adjusted"]), in_csv=False),
         ],
-        identity=captions.identity_of([standings.board]) | {"metric": metric},
+        identity=captions.identity_of([leaderboard.test_set]) | {"metric": metric},
         legend=[
             f"The difference is {a} less {b}. {TIED}: within noise, by the leaderboard's own test ({captions.METHOD}). "
             "A slice must also pass Holm's correction over the slices. The interval is that of this pair alone.",
@@ -98,6 +102,6 @@ def _sheet(standings: Standings, records: list[dict[str, Any]]) -> Sheet:
         ],
         footer=[
             *(f"{row.first.title}: {note}." for row in rows if (note := captions.row_note(row))),
-            f"Protocol {standings.board.protocol}, {captions.tuning_of(rows)}, {seeds}. The test holds for these fits.",
+            f"Protocol {leaderboard.test_set.protocol}, {captions.tuning_of(rows)}, {seeds}. The test holds for these fits.",
         ],
     )

@@ -10,8 +10,8 @@ from tabulate import tabulate
 
 from bench.report.console import make_console
 from bench.report.latex import latex_of
-from bench.report.sheet import Column, Figure, Line, Sheet
-from bench.report.terminal import print_sheet
+from bench.report.table import Column, Figure, Line, Table
+from bench.report.terminal import show_in_terminal
 
 
 def spreadsheet_text(text: str) -> str:
@@ -19,27 +19,27 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
-def _terminal(sheets: Sequence[Sheet]) -> str:
+def _terminal(tables: Sequence[Table]) -> str:
     console = make_console(file=(text := io.StringIO()))
-    for sheet in sheets:
-        print_sheet(console, sheet)
+    for table in tables:
+        show_in_terminal(console, table)
     return text.getvalue().strip("\n")
 
 
-def _markdown(sheets: Sequence[Sheet]) -> str:
+def _markdown(tables: Sequence[Table]) -> str:
     blocks = []
-    for sheet in sheets:
-        ranked = sheet.is_ranked
-        titles = [sheet.subject, *(column.full_title for column in sheet.columns)]
+    for table in tables:
+        ranked = table.is_ranked
+        titles = [table.subject, *(column.full_title for column in table.columns)]
         rows = [
-            [line.place] * ranked + [_markdown_title(line), *(_markdown_cell(each, line) for each in sheet.columns)]
-            for line in sheet.lines
+            [line.place] * ranked + [_markdown_title(line), *(_markdown_cell(each, line) for each in table.columns)]
+            for line in table.lines
         ]
-        alignment = ["right"] * ranked + ["left"] + ["right"] * len(sheet.columns)
+        alignment = ["right"] * ranked + ["left"] + ["right"] * len(table.columns)
         headers = ["#"] * ranked + [_escaped(title) for title in titles]
-        words = (*sheet.absences, *sheet.notes, *sheet.legend, *sheet.footer)
+        words = (*table.absences, *table.notes, *table.legend, *table.footer)
         blocks += [
-            f"### {_escaped(sheet.title)}",
+            f"### {_escaped(table.title)}",
             tabulate(rows, headers, "pipe", disable_numparse=True, colalign=alignment),
             "\n".join(f"- {_escaped(text)}" for text in words),
         ]
@@ -61,9 +61,9 @@ def _markdown_cell(column: Column, line: Line) -> str:
     return (f"**{text}**" if figure.place == 1 else text) + f" ±{spread}" * bool(spread) + _escaped(figure.mark)
 
 
-def _csv(sheets: Sequence[Sheet]) -> str:
+def _csv(tables: Sequence[Table]) -> str:
     """One table for all sheets. A figure's spread, interval, p-value and mark get columns of their own."""
-    records = [_csv_record(sheet, line) for sheet in sheets for line in sheet.lines if not line.is_aside]
+    records = [_csv_record(table, line) for table in tables for line in table.lines if not line.is_aside]
     filled = {name for record in records for name, cell in record.items() if cell not in (None, "")}
     names = [name for name in dict.fromkeys(name for record in records for name in record) if name in filled]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
@@ -73,9 +73,9 @@ def _csv(sheets: Sequence[Sheet]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def _csv_record(sheet: Sheet, line: Line) -> dict[str, Any]:
-    record: dict[str, Any] = {**sheet.identity, sheet.subject: line.title}
-    for column in filter(lambda column: column.in_csv, sheet.columns):
+def _csv_record(table: Table, line: Line) -> dict[str, Any]:
+    record: dict[str, Any] = {**table.identity, table.subject: line.title}
+    for column in filter(lambda column: column.in_csv, table.columns):
         name, cell = column.full_title, column.cells.get(line.key)
         record[name] = cell
         if isinstance(cell, Figure):
@@ -85,18 +85,18 @@ def _csv_record(sheet: Sheet, line: Line) -> dict[str, Any]:
     return record | {"note": line.note}
 
 
-def _bibtex(sheets: Sequence[Sheet]) -> str:
-    return "\n\n".join({key: entry for sheet in sheets for key, entry in sheet.references.items()}.values())
+def _bibtex(tables: Sequence[Table]) -> str:
+    return "\n\n".join({key: spec for table in tables for key, spec in table.references.items()}.values())
 
 
-def _latex(sheets: Sequence[Sheet]) -> str:
-    blocks = [latex_of(sheet) for sheet in sheets]
-    if references := _bibtex(sheets):
+def _latex(tables: Sequence[Table]) -> str:
+    blocks = [latex_of(table) for table in tables]
+    if references := _bibtex(tables):
         blocks.append(f"% For your .bib file. --format bibtex gives these alone.\n\\iffalse\n{references}\n\\fi")
     return "\n\n".join(blocks)
 
 
-FORMATS: dict[str, Callable[[Sequence[Sheet]], str]] = {
+FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
     "terminal": _terminal,
     "markdown": _markdown,
     "csv": _csv,

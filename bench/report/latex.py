@@ -3,19 +3,19 @@
 import re
 from itertools import groupby
 
-from bench.report.sheet import Column, Line, Sheet
+from bench.report.table import Column, Line, Table
 from bench.report.verdicts import BETTER, TIED, WORSE
 
 _MARKS = {TIED: r"\dagger", BETTER: r"\uparrow", WORSE: r"\downarrow"}
 
 
-def latex_of(sheet: Sheet) -> str:
+def latex_of(table: Table) -> str:
     """The table, then its methods paragraph."""
-    columns = [column for column in sheet.columns if column.in_latex]
+    columns = [column for column in table.columns if column.in_latex]
     emphasis = any(getattr(cell, "place", 0) for column in columns for cell in column.cells.values())
-    caption = [sheet.title, *["The best is in bold, and the second underlined."] * emphasis, *sheet.legend]
-    notes = [f"{_escaped(note)}\\par" for note in sheet.notes]
-    methods = re.sub(r" \[@([\w:.-]+)\]|(?:(?! \[@[\w:.-]+\]).)+", _cite_or_escape, sheet.methods, flags=re.S)
+    caption = [table.title, *["The best is in bold, and the second underlined."] * emphasis, *table.legend]
+    notes = [f"{_escaped(note)}\\par" for note in table.notes]
+    methods = re.sub(r" \[@([\w:.-]+)\]|(?:(?! \[@[\w:.-]+\]).)+", _cite_or_escape, table.methods, flags=re.S)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
@@ -27,9 +27,9 @@ def latex_of(sheet: Sheet) -> str:
             rf"\begin{{tabular}}{{l{'r' * len(columns)}}}",
             r"\toprule",
             *_group_headings(columns),
-            _row([_escaped(title) for title in (sheet.subject, *(column.title for column in columns))]),
+            _row([_escaped(title) for title in (table.subject, *(column.title for column in columns))]),
             r"\midrule",
-            *(_row([_title(line), *(_cell(column, line) for column in columns)]) for line in sheet.lines),
+            *(_row([_title(line), *(_cell(column, line) for column in columns)]) for line in table.lines),
             r"\bottomrule",
             r"\end{tabular}}",
             *([r"\par\smallskip{\footnotesize\raggedright", *notes, "}"] if notes else []),

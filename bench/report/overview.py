@@ -14,9 +14,9 @@ from bench.errors import InputError
 from bench.evaluate.metrics import NEXT_CUTOFFS, TOPK_CUTOFFS
 from bench.kit import Checkins
 from bench.kit.queries import training_rows
-from bench.protocol.cases import Cases, make_cases
 from bench.protocol.options import Protocol
 from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION
+from bench.protocol.problem import EvaluationSet, make_evaluation_set
 from bench.protocol.split import Split, make_split, remark_on_friends
 from bench.report.numbers import counted
 
@@ -95,7 +95,7 @@ def _of_tasks(dataset: Dataset, protocol: Protocol, names: Sequence[str]) -> dic
     for name in names:
         try:
             tasks[name] = {
-                PART_NAMES[part]: _of_cases(make_cases(dataset, split, train, name, part))
+                PART_NAMES[part]: _of_cases(make_evaluation_set(dataset, split, train, name, part))
                 for part in (VALIDATION, TEST)
             }
         except InputError as error:
@@ -136,11 +136,11 @@ def _of_graph(train: Checkins) -> dict[str, Any]:
     }
 
 
-def _of_cases(cases: Cases) -> dict[str, Any]:
+def _of_cases(evaluation_set: EvaluationSet) -> dict[str, Any]:
     return {
-        "steps": [vars(step) for step in cases.steps],
-        "queries": len(cases.queries),
-        "unseen_users": float((pd.unique(cases.queries.user) >= cases.queries.log.n_users).mean()),
-        "targets": len(cases.poi),
-        "in_catalogue": int((cases.poi < cases.queries.log.n_pois).sum()),
+        "steps": [vars(step) for step in evaluation_set.steps],
+        "queries": len(evaluation_set.queries),
+        "unseen_users": float((pd.unique(evaluation_set.queries.user) >= evaluation_set.queries.log.n_users).mean()),
+        "targets": len(evaluation_set.poi),
+        "in_catalogue": int((evaluation_set.poi < evaluation_set.queries.log.n_pois).sum()),
     }

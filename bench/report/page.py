@@ -13,17 +13,17 @@ from bench.cache import write_bytes
 from bench.evaluate.metrics import PRIMARY
 from bench.protocol.options import TASKS
 from bench.report import captions
-from bench.report.figures.boards import board_name, board_plots
 from bench.report.figures.canvas import Plot
-from bench.report.figures.exhibits import exhibit_plot, portrait_plot
+from bench.report.figures.exhibits import dataset_statistics_plot, exhibit_plot
+from bench.report.figures.leaderboards import test_set_name, test_set_plots
 from bench.report.figures.studies import study_plot, tuning_plot
-from bench.report.findings import cold_start_sheet, facts_sheet, finding_of, published_sheet, setup_sheet
-from bench.report.leaderboards import View, leaderboard_sheets
-from bench.report.sheet import Sheet
-from bench.report.standings import Standings
-from bench.report.studies import studies_with_standings, study_sheets
+from bench.report.findings import cold_start_table, facts_table, headline_of, published_table, setup_table
+from bench.report.leaderboard import Leaderboard
+from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.studies import studies_with_leaderboards, study_tables
+from bench.report.table import Table
 from bench.run.machine import usable_threads
-from bench.run.records import Board, Tuning, protocol_of
+from bench.run.records import TestSet, Tuning, protocol_of
 from bench.run.store import Store
 
 _PLOTS_PER_PROCESS = 5
@@ -32,7 +32,7 @@ _PLOTS_PER_PROCESS = 5
 @dataclass(frozen=True)
 class Part:
     title: str
-    sheets: Sequence[Sheet] = ()
+    tables: Sequence[Table] = ()
     plots: Sequence[Plot] = ()
     is_folded: bool = False
 
@@ -45,24 +45,26 @@ class Section:
     parts: list[Part] = field(default_factory=list)
 
 
-def write_report(store: Store, tables: Sequence[Standings], to: Path, figures: Path) -> None:
+def write_report(store: Store, leaderboards: Sequence[Leaderboard], to: Path, figures: Path) -> None:
     """`figures` gets each figure as PDF and PNG."""
     tunings = store.tunings()
-    sections = [_board_section(store, standings, tunings) for standings in tables]
-    shown = {(each.board.dataset, each.board.protocol) for each in tables}
+    sections = [_test_set_section(store, leaderboard, tunings) for leaderboard in leaderboards]
+    shown = {(each.test_set.dataset, each.test_set.protocol) for each in leaderboards}
     studies = [
         Part(
             f"{study.kind.capitalize()} of {study.model}",
-            study_sheets(study, found),
+            study_tables(study, found),
             [study_plot(study, each) for each in found],
         )
-        for study, stored in studies_with_standings(store)
-        if (found := [each for each in stored if (each.board.dataset, each.board.protocol) in shown])
+        for study, stored in studies_with_leaderboards(store)
+        if (found := [each for each in stored if (each.test_set.dataset, each.test_set.protocol) in shown])
     ]
     sections += [Section("studies", "Studies", "Ablations and sweeps.", studies)] * bool(studies)
     sections.append(
         Section(
-            "setup", "Data and setup", parts=[*_portraits(store, tables), Part("What was run", [setup_sheet(tables)])]
+            "setup",
+            "Data and setup",
+            parts=[*_portraits(store, leaderboards), Part("What was run", [setup_table(leaderboards)])],
         )
     )
 
@@ -72,9 +74,10 @@ def write_report(store: Store, tables: Sequence[Standings], to: Path, figures: P
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     findings = [
-        (section.anchor, section.title, finding_of(each)) for section, each in zip(sections, tables, strict=False)
+        (section.anchor, section.title, headline_of(each))
+        for section, each in zip(sections, leaderboards, strict=False)
     ]
-    datasets = list(dict.fromkeys(captions.dataset_title(each.board) for each in tables))
+    datasets = list(dict.fromkeys(captions.dataset_title(each.test_set) for each in leaderboards))
     page = environment.get_template("page.html").render(
         sections=sections, findings=findings, datasets=datasets, images=images
     )
@@ -88,51 +91,58 @@ def _draw(plots: list[Plot], folder: Path) -> dict[Plot, str]:
     return {plot: base64.b64encode(file).decode() for plot, file in zip(plots, files, strict=True)}
 
 
-def _board_section(store: Store, standings: Standings, tunings: Sequence[Tuning]) -> Section:
-    board, name = standings.board, board_name(standings.board)
-    (sheet,) = leaderboard_sheets([standings], View())
+def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[Tuning]) -> Section:
+    test_set, name = leaderboard.test_set, test_set_name(leaderboard.test_set)
+    (table,) = leaderboard_tables([leaderboard], View())
 
-    def brief(view: View) -> list[Sheet]:
+    def brief(view: View) -> list[Table]:
         """Without the words that stand under the leaderboard already."""
-        (found,) = leaderboard_sheets([standings], view)
+        (found,) = leaderboard_tables([leaderboard], view)
         lines, legend = (
             [replace(line, note="") for line in found.lines],
             captions.explanations([each.title for each in found.columns]),
         )
         return [replace(found, title="", lines=lines, legend=legend, footer=())] if found.columns else []
 
-    parts = [Part("Leaderboard", [replace(sheet, title="")], board_plots(standings))]
-    if published := published_sheet(standings):
+    parts = [Part("Leaderboard", [replace(table, title="")], test_set_plots(leaderboard))]
+    if published := published_table(leaderboard):
         parts.append(Part("Beside the published figures", [published]))
-    if board.slice_names:
-        parts.append(Part(f"By slice: {PRIMARY[board.task]}", brief(View(slices=True)), is_folded=True))
-        parts.append(Part("Cold start: the least and most active users", [cold_start_sheet(standings)], is_folded=True))
+    if test_set.slice_names:
+        parts.append(Part(f"By slice: {PRIMARY[test_set.task]}", brief(View(slices=True)), is_folded=True))
+        parts.append(
+            Part("Cold start: the least and most active users", [cold_start_table(leaderboard)], is_folded=True)
+        )
     parts.append(Part("Beyond accuracy", brief(View(beyond=True)), is_folded=True))
-    if own := list({each.title: each for each in tunings if _is_for(each, standings)}.values()):
+    if own := list({each.title: each for each in tunings if _is_for(each, leaderboard)}.values()):
         parts.append(Part("Tuning", plots=[tuning_plot(name, own)]))
-    for row in standings.rows:
-        exhibits, title = store.exhibits(board, row.first), row.first.title
-        sheets = [facts_sheet(each) for each in exhibits if each["kind"] == "facts"]
+    for row in leaderboard.rows:
+        exhibits, title = store.exhibits(test_set, row.first), row.first.title
+        tables = [facts_table(each) for each in exhibits if each["kind"] == "facts"]
         drawn = [each for each in exhibits if each["kind"] != "facts"]
         plots = [exhibit_plot(f"{name}-{title}-{each['kind']}-{at}", title, each) for at, each in enumerate(drawn, 1)]
-        parts.append(Part(f"Inside {title}", sheets, plots, is_folded=True))
-    title = captions.board_title(board)
-    return Section(f"board-{board.id}", title, TASKS[board.task], [part for part in parts if part.sheets or part.plots])
+        parts.append(Part(f"Inside {title}", tables, plots, is_folded=True))
+    title = captions.test_set_title(test_set)
+    return Section(
+        f"board-{test_set.id}", title, TASKS[test_set.task], [part for part in parts if part.tables or part.plots]
+    )
 
 
-def _is_for(tuning: Tuning, standings: Standings) -> bool:
+def _is_for(tuning: Tuning, leaderboard: Leaderboard) -> bool:
     """It is a study of the board's own question, or the one behind a row's defaults."""
-    board, used = standings.board, (row.first.tuning.get("study") for row in standings.rows)
-    same_question = (tuning.data_digest, tuning.task) == (board.data_digest, board.task)
-    return same_question and (protocol_of(tuning) == protocol_of(board) or tuning.study in used)
+    test_set, used = leaderboard.test_set, (row.first.tuning.get("study") for row in leaderboard.rows)
+    same_question = (tuning.data_digest, tuning.task) == (test_set.data_digest, test_set.task)
+    return same_question and (protocol_of(tuning) == protocol_of(test_set) or tuning.study in used)
 
 
-def _portraits(store: Store, tables: Sequence[Standings]) -> list[Part]:
-    found: dict[tuple[str, str], tuple[Board, Any]] = {}
-    for board in (each.board for each in tables):
-        if portrait := store.portrait(board):
-            found.setdefault((board.data_digest, board.pipeline), (board, portrait))
+def _portraits(store: Store, leaderboards: Sequence[Leaderboard]) -> list[Part]:
+    found: dict[tuple[str, str], tuple[TestSet, Any]] = {}
+    for test_set in (each.test_set for each in leaderboards):
+        if dataset_statistics := store.dataset_statistics(test_set):
+            found.setdefault((test_set.data_digest, test_set.pipeline), (test_set, dataset_statistics))
     return [
-        Part(f"{captions.dataset_title(board)}: {board.pipeline}", plots=[portrait_plot(board_name(board), portrait)])
-        for board, portrait in found.values()
+        Part(
+            f"{captions.dataset_title(test_set)}: {test_set.pipeline}",
+            plots=[dataset_statistics_plot(test_set_name(test_set), dataset_statistics)],
+        )
+        for test_set, dataset_statistics in found.values()
     ]

@@ -3,8 +3,8 @@
 from typing import Any
 
 from bench.report.captions import row_note
-from bench.report.leaderboards import View
-from bench.report.standings import Standings
+from bench.report.leaderboard import Leaderboard
+from bench.report.leaderboard_tables import View
 from bench.report.verdicts import TIED, judge
 
 _SHARED = (
@@ -24,18 +24,18 @@ _SHARED = (
 _COSTS = ("fit_seconds", "seconds_per_epoch", "score_seconds", "latency_ms", "parameters", "peak_memory_mb")
 
 
-def standings_records(tables: list[Standings], view: View) -> list[dict[str, Any]]:
+def leaderboard_records(leaderboards: list[Leaderboard], view: View) -> list[dict[str, Any]]:
     """One record for each row, with means over its seeds."""
-    return [record for standings in tables for record in _records(standings, view)]
+    return [record for leaderboard in leaderboards for record in _records(leaderboard, view)]
 
 
-def _records(standings: Standings, view: View) -> list[dict[str, Any]]:
-    metrics, against = view.metrics_of(standings), view.reference_in(standings)
-    verdicts = {name: judge(standings, name, against=against) for name in metrics}
+def _records(leaderboard: Leaderboard, view: View) -> list[dict[str, Any]]:
+    metrics, against = view.metrics_of(leaderboard), view.reference_in(leaderboard)
+    verdicts = {name: judge(leaderboard, name, against=against) for name in metrics}
     lead = verdicts[metrics[0]]
-    slices = {name: judge(standings, metrics[0], name) for name in standings.board.slice_names if view.slices}
+    slices = {name: judge(leaderboard, metrics[0], name) for name in leaderboard.test_set.slice_names if view.slices}
     records = []
-    for row in standings.rows:
+    for row in leaderboard.rows:
         first, title = row.first, row.first.title
         figures = {name: verdict.figures[title] for name, verdict in verdicts.items() if title in verdict.figures}
         records.append(

@@ -7,30 +7,39 @@ from typing import Any
 
 from bench.evaluate.metrics import PRIMARY
 from bench.report import captions
-from bench.report.leaderboards import SHOWN_METRICS, View, leaderboard_sheets
-from bench.report.sheet import Column, Figure, Line, Sheet
-from bench.report.standings import Standings, make_standings
+from bench.report.leaderboard import Leaderboard, make_leaderboard
+from bench.report.leaderboard_tables import SHOWN_METRICS, View, leaderboard_tables
+from bench.report.table import Column, Figure, Line, Table
 from bench.report.verdicts import judge_pairs
 from bench.run.store import Store
 from bench.study.studies import FULL, Study, stored_studies
 
 
-def studies_with_standings(store: Store) -> list[tuple[Study, list[Standings]]]:
+def studies_with_leaderboards(store: Store) -> list[tuple[Study, list[Leaderboard]]]:
     """The stored studies that have results."""
-    return [(study, found) for study, shelf in stored_studies(store) if (found := study_standings(study, shelf))]
+    return [
+        (study, found)
+        for study, study_store in stored_studies(store)
+        if (found := study_leaderboard(study, study_store))
+    ]
 
 
-def study_standings(study: Study, shelf: Store) -> list[Standings]:
-    boards = sorted(shelf.boards(), key=lambda board: (board.dataset, board.protocol, board.task == "ctr"))
-    tables = (make_standings(board, [r for r in shelf.results(board) if r.label in study.variants]) for board in boards)
-    return [standings for standings in tables if standings.rows]
+def study_leaderboard(study: Study, study_store: Store) -> list[Leaderboard]:
+    test_sets = sorted(
+        study_store.test_sets(), key=lambda test_set: (test_set.dataset, test_set.protocol, test_set.task == "ctr")
+    )
+    leaderboards = (
+        make_leaderboard(test_set, [r for r in study_store.results(test_set) if r.label in study.variants])
+        for test_set in test_sets
+    )
+    return [leaderboard for leaderboard in leaderboards if leaderboard.rows]
 
 
-def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
+def study_records(study: Study, leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """One for each variant. An ablation's has its test figure less the full model's; a sweep's, validation figures."""
-    board, rows = standings.board, {row.first.label: row for row in standings.rows}
-    metric, records = PRIMARY[board.task], list[dict[str, Any]]()
-    shared = {"model": study.model, "dataset": board.dataset, "protocol": board.protocol, "task": board.task}
+    test_set, rows = leaderboard.test_set, {row.first.label: row for row in leaderboard.rows}
+    metric, records = PRIMARY[test_set.task], list[dict[str, Any]]()
+    shared = {"model": study.model, "dataset": test_set.dataset, "protocol": test_set.protocol, "task": test_set.task}
     for label in filter(rows.__contains__, study.variants):
         row = rows[label]
         seeds = [result.validation if study.kind == "sweep" else result.metrics for result in row.results]
@@ -42,7 +51,7 @@ def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
             | {"spread": {name: statistics.stdev(each) if each[1:] else None for name, each in values.items()}}
         )
     if study.kind == "ablation" and FULL in rows:
-        pairs = judge_pairs(standings, metric)
+        pairs = judge_pairs(leaderboard, metric)
         for record in (each for each in records if each["variant"] != FULL):
             gap = pairs.difference(rows[record["variant"]].first.title, rows[FULL].first.title)
             record |= {"difference": gap.value, "low": gap.interval[0], "high": gap.interval[1]}
@@ -50,37 +59,37 @@ def study_records(study: Study, standings: Standings) -> list[dict[str, Any]]:
     return records
 
 
-def study_sheets(study: Study, tables: Sequence[Standings]) -> list[Sheet]:
-    return [(_ablation_sheet if study.kind == "ablation" else _sweep_sheet)(study, each) for each in tables]
+def study_tables(study: Study, leaderboards: Sequence[Leaderboard]) -> list[Table]:
+    return [(_ablation_table if study.kind == "ablation" else _sweep_table)(study, each) for each in leaderboards]
 
 
-def _ablation_sheet(study: Study, standings: Standings) -> Sheet:
-    titles = {row.first.label: row.first.title for row in standings.rows}
-    (sheet,) = leaderboard_sheets([standings], View(against=titles.get(FULL)))
+def _ablation_table(study: Study, leaderboard: Leaderboard) -> Table:
+    titles = {row.first.label: row.first.title for row in leaderboard.rows}
+    (table,) = leaderboard_tables([leaderboard], View(against=titles.get(FULL)))
     gaps = {
         titles[each["variant"]]: Figure(each["difference"])
-        for each in study_records(study, standings)
+        for each in study_records(study, leaderboard)
         if "difference" in each
     }
-    columns = [*sheet.columns[:1], Column("change", gaps), *sheet.columns[1:]]
-    notes = {row.first.note for row in standings.rows if row.first.note}
+    columns = [*table.columns[:1], Column("change", gaps), *table.columns[1:]]
+    notes = {row.first.note for row in leaderboard.rows if row.first.note}
     return replace(
-        sheet,
-        title=f"Ablation of {study.model}. {sheet.title}",
+        table,
+        title=f"Ablation of {study.model}. {table.title}",
         subject="variant",
         lines=[Line(titles[label], label) for label in study.variants if label in titles],
         columns=[column for column in columns if column.title not in ("tuning", "score s", "peak MB")],
         footer=[
             *(f"{study.model}: {note}." for note in sorted(notes)),
-            *["Some rows are from older code."] * any(row.outdated for row in standings.rows),
-            *sheet.footer,
+            *["Some rows are from older code."] * any(row.outdated for row in leaderboard.rows),
+            *table.footer,
         ],
     )
 
 
-def _sweep_sheet(study: Study, standings: Standings) -> Sheet:
-    board, records, columns = standings.board, study_records(study, standings), []
-    for name in SHOWN_METRICS[board.task][:3]:
+def _sweep_table(study: Study, leaderboard: Leaderboard) -> Table:
+    test_set, records, columns = leaderboard.test_set, study_records(study, leaderboard), []
+    for name in SHOWN_METRICS[test_set.task][:3]:
         best = max((each["metrics"][name] for each in records), default=0)
         cells = {
             each["variant"]: Figure(
@@ -89,12 +98,12 @@ def _sweep_sheet(study: Study, standings: Standings) -> Sheet:
             for each in records
         }
         columns.append(Column(name, cells))
-    return Sheet(
-        title=f"Sweep of {study.model}, on validation data. {captions.heading([board])}",
+    return Table(
+        title=f"Sweep of {study.model}, on validation data. {captions.heading([test_set])}",
         subject="settings",
         lines=[Line(each["variant"], each["variant"]) for each in records],
         columns=columns,
-        identity={"model": study.model} | captions.identity_of([board]),
-        absences=[f"{result.title} {result.status}: {result.reason}" for result in standings.absent],
-        footer=[f"Protocol {board.protocol}, {captions.seeds_of(standings.rows)}."] * bool(records),
+        identity={"model": study.model} | captions.identity_of([test_set]),
+        absences=[f"{result.title} {result.status}: {result.reason}" for result in leaderboard.absent],
+        footer=[f"Protocol {test_set.protocol}, {captions.seeds_of(leaderboard.rows)}."] * bool(records),
     )

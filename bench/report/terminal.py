@@ -1,36 +1,44 @@
-"""Sheets for the terminal."""
+"""Tables for the terminal."""
 
 from rich.console import Console
 from rich.text import Text
 
 from bench.report.console import plain_table, print_table, printable
-from bench.report.sheet import Column, Line, Sheet
+from bench.report.table import Column, Line, Table
+
+_ROOM_FOR_A_MARK = "\N{NO-BREAK SPACE}"
 
 
-def print_sheet(console: Console, sheet: Sheet) -> None:
-    console.print(f"\n{sheet.title}\n", style="bold")
-    if sheet.lines:
-        ranked = sheet.is_ranked
-        titles = [f"{column.group}\n{column.title}" if column.group else column.title for column in sheet.columns]
-        table = plain_table(["#"] * ranked + [sheet.subject], titles)
-        for line in sheet.lines:
-            cells = [_cell(column, line) for column in sheet.columns]
-            table.add_row(
-                *[line.place] * ranked, printable(line.starred_title), *cells, style="dim" if line.is_aside else ""
-            )
-        print_table(console, table)
-        console.print()
-    for text in sheet.absences:
+def show_in_terminal(console: Console, table: Table) -> None:
+    console.print(f"\n{table.title}\n", style="bold")
+    if table.lines:
+        _print_grid(console, table)
+    for text in table.absences:
         console.print(text, style="yellow")
-    for text in (*sheet.notes, *sheet.legend):
+    for text in (*table.notes, *table.legend):
         console.print(text)
-    console.print("\n".join(sheet.footer), style="dim")
+    console.print("\n".join(table.footer), style="dim")
+
+
+def _print_grid(console: Console, table: Table) -> None:
+    leading = ["#", table.subject] if table.is_ranked else [table.subject]
+    titles = [f"{column.group}\n{column.title}" if column.group else column.title for column in table.columns]
+    grid = plain_table(leading, titles)
+    for line in table.lines:
+        place = [line.place] if table.is_ranked else []
+        cells = [_cell(column, line) for column in table.columns]
+        grid.add_row(*place, printable(line.starred_title), *cells, style="dim" if line.is_aside else "")
+    print_table(console, grid)
+    console.print()
 
 
 def _cell(column: Column, line: Line) -> Text:
     text, spread, figure = column.parts(line)
-    mark = figure.mark if figure else ""
-    # Room for a mark in every cell keeps the digits in line.
-    room = any(getattr(cell, "mark", "") for cell in column.cells.values())
-    style = "bold" if figure and figure.place == 1 else ""
-    return Text.assemble((printable(text), style), f" ±{spread}" * bool(spread), mark or "\N{NO-BREAK SPACE}" * room)
+    cell = Text.assemble((printable(text), "bold" if figure and figure.place == 1 else ""))
+    if spread:
+        cell.append(f" ±{spread}")
+    if figure and figure.mark:
+        cell.append(figure.mark)
+    elif any(getattr(each, "mark", "") for each in column.cells.values()):
+        cell.append(_ROOM_FOR_A_MARK)  # It keeps the digits in line.
+    return cell

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bench.report.captions import WELL_TUNED
 from bench.report.numbers import duration, setting_text
-from bench.report.sheet import Column, Figure, Line, Sheet
+from bench.report.table import Column, Figure, Line, Table
 from bench.run.records import Tuning
 
 _COUNTS = ("trials", "completed")
@@ -17,14 +17,14 @@ def latest_studies(tunings: Iterable[Tuning]) -> list[Tuning]:
     return [latest[key] for key in sorted(latest)]
 
 
-def summary_sheets(tunings: Iterable[Tuning]) -> list[Sheet]:
+def summary_tables(tunings: Iterable[Tuning]) -> list[Table]:
     groups = defaultdict(list)
     for tuning in tunings:
         groups[_question(tuning)].append(tuning)
-    return [_summary_sheet(sorted(group, key=lambda each: -each.best_value)) for group in groups.values()]
+    return [_summary_table(sorted(group, key=lambda each: -each.best_value)) for group in groups.values()]
 
 
-def trials_sheet(tuning: Tuning) -> Sheet:
+def trials_table(tuning: Tuning) -> Table:
     trials = {str(trial["number"]): trial for trial in tuning.history}
     values = {
         key: Figure(trial["value"], place=int(trial["number"] == tuning.best_trial))
@@ -36,7 +36,7 @@ def trials_sheet(tuning: Tuning) -> Sheet:
         Column(name, {key: setting_text(each[name]) for key, each in drawn.items() if name in each})
         for name in dict.fromkeys(name for each in drawn.values() for name in each)
     ]
-    return Sheet(
+    return Table(
         title=f"{tuning.title}, {_question(tuning)}",
         subject="trial",
         lines=[Line(key, key, note=trial.get("reason", "").removesuffix(".")) for key, trial in trials.items()],
@@ -50,11 +50,11 @@ def trials_sheet(tuning: Tuning) -> Sheet:
     )
 
 
-def _summary_sheet(tunings: Sequence[Tuning]) -> Sheet:
+def _summary_table(tunings: Sequence[Tuning]) -> Table:
     studies = {each.title: each for each in tunings}
     efforts = {title: each.effort for title, each in studies.items()}
     firsts = {title: each.default_value for title, each in studies.items() if each.default_value}
-    return Sheet(
+    return Table(
         title=f"Tuning for {_question(tunings[0])}",
         subject="model",
         lines=[Line(title, title, note="undertuned" * (efforts[title]["completed"] < WELL_TUNED)) for title in studies],

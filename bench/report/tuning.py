@@ -7,25 +7,25 @@ from rich.console import Console
 from bench.report.console import plain_table, print_table
 from bench.report.numbers import counted, duration, setting_text
 from bench.run.records import plain_fields
-from bench.tune.tuner import Standing
+from bench.tune.tuner import TuningStatus
 
 
-def tuning_record(standing: Standing) -> dict[str, Any]:
-    job, tuning = standing.job, standing.tuning
-    asked = {"model": job.contestant.entry.name, "dataset": job.dataset.name, "protocol": job.protocol.name}
-    record = asked | {"task": job.fitted_for, "status": standing.status, "reason": standing.reason}
+def tuning_record(state: TuningStatus) -> dict[str, Any]:
+    job, tuning = state.job, state.tuning
+    asked = {"model": job.resolved.spec.name, "dataset": job.dataset.name, "protocol": job.protocol.name}
+    record = asked | {"task": job.fitted_for, "status": state.status, "reason": state.reason}
     if tuning is None:
         return record
     gain = None if tuning.default_value is None else tuning.best_value - tuning.default_value
     return record | tuning.effort | plain_fields(tuning) | {"gain": gain}
 
 
-def print_tuning(console: Console, standing: Standing) -> None:
-    job, tuning = standing.job, standing.tuning
-    title = f"\n{job.contestant.entry.name}, {job.fitted_for} on {job.dataset.name} ({job.protocol.name})"
+def print_tuning(console: Console, state: TuningStatus) -> None:
+    job, tuning = state.job, state.tuning
+    title = f"\n{job.resolved.spec.name}, {job.fitted_for} on {job.dataset.name} ({job.protocol.name})"
     if tuning is None:
-        outcome = f"{standing.status}: {standing.reason}" if standing.reason else "has no completed trial yet."
-        console.print(f"{title} {outcome}", style="red" if standing.status == "failed" else "")
+        outcome = f"{state.status}: {state.reason}" if state.reason else "has no completed trial yet."
+        console.print(f"{title} {outcome}", style="red" if state.status == "failed" else "")
         return
     states = [trial["state"] for trial in tuning.history]
     tally = ", ".join(f"{states.count(state)} {state}" for state in ("complete", "pruned", "failed") if state in states)
@@ -48,5 +48,5 @@ def print_tuning(console: Console, standing: Standing) -> None:
         values = (setting_text(settings.get(name, "–")) for settings in (tuning.best_settings, tuning.default_settings))
         importance = f"{tuning.importance[name]:.0%}" if name in tuning.importance else "–"
         remark = f"at the {tuning.on_edge[name]} edge of its range" if name in tuning.on_edge else ""
-        table.add_row(name, *values, importance, "pinned" if name in job.contestant.asked else remark)
+        table.add_row(name, *values, importance, "pinned" if name in job.resolved.asked else remark)
     print_table(console, table)

@@ -7,10 +7,10 @@ import statistics
 from dataclasses import dataclass, field, replace
 
 from bench.evaluate.beyond import LOWER_IS_BETTER
-from bench.evaluate.confidence_set import compare_all
-from bench.evaluate.significance import LEVEL, Difference, Tally, differences, intervals
-from bench.report.sheet import Figure
-from bench.report.standings import Row, Standings
+from bench.report.leaderboard import Leaderboard, Row
+from bench.report.table import Figure
+from bench.stats.confidence_set import compare_all
+from bench.stats.users import LEVEL, Difference, UserSums, differences, intervals
 
 TIED, BETTER, WORSE = "†", "↑", "↓"
 
@@ -19,7 +19,7 @@ TIED, BETTER, WORSE = "†", "↑", "↓"
 class Pairs:
     """The tests of every pair of rows, by their titles, in either order."""
 
-    tallies: dict[str, Tally]
+    tallies: dict[str, UserSums]
     """Best first."""
     p: dict[tuple[str, str], float]
     least_gap: dict[tuple[str, str], float]
@@ -39,12 +39,12 @@ class Verdict:
     """For each other row, how large its gap to the reference has to be to count."""
 
 
-def judge_pairs(standings: Standings, metric: str, part: str = "") -> Pairs:
+def judge_pairs(leaderboard: Leaderboard, metric: str, part: str = "") -> Pairs:
     """Test all rows that have this metric by user against each other, on all targets or a slice."""
-    found = {row.first.title: standings.tallies(row, metric, part) for row in standings.rows}
-    means = _means(_values(standings, metric, part))
+    found = {row.first.title: leaderboard.tallies(row, metric, part) for row in leaderboard.rows}
+    means = _means(_values(leaderboard, metric, part))
     titles = sorted(filter(found.get, means), key=lambda title: -_sign(metric) * means[title])
-    tallies = {title: Tally.mean_of(found[title]) for title in titles}
+    tallies = {title: UserSums.mean_of(found[title]) for title in titles}
     if len(titles) < 2:
         return Pairs(tallies, {}, {})
     tests = compare_all(list(tallies.values()))
@@ -53,15 +53,15 @@ def judge_pairs(standings: Standings, metric: str, part: str = "") -> Pairs:
     return Pairs(tallies, p, {pair: float(tests.least_gap[at]) for pair, at in places.items()})
 
 
-def judge(standings: Standings, metric: str, part: str = "", against: Row | None = None) -> Verdict:
+def judge(leaderboard: Leaderboard, metric: str, part: str = "", against: Row | None = None) -> Verdict:
     """Each row's figure and its verdict against the best, or against a given row, on all targets or a slice."""
-    values, sign = _values(standings, metric, part), _sign(metric)
+    values, sign = _values(leaderboard, metric, part), _sign(metric)
     means = _means(values)
     if not means:
         return Verdict({})
     order = sorted({sign * mean for mean in means.values()}, reverse=True)
     reference = against.first.title if against else max(means, key=lambda title: sign * means[title])
-    pairs = judge_pairs(standings, metric, part)
+    pairs = judge_pairs(leaderboard, metric, part)
     tallies = pairs.tallies
     bounds = dict(zip(tallies, intervals(list(tallies.values())), strict=True)) if tallies else {}
 
@@ -78,12 +78,12 @@ def judge(standings: Standings, metric: str, part: str = "", against: Row | None
     return Verdict({title: figure(title) for title in means}, reference, gaps)
 
 
-def _values(standings: Standings, metric: str, part: str) -> dict[str, list[float]]:
+def _values(leaderboard: Leaderboard, metric: str, part: str) -> dict[str, list[float]]:
     """Each seed's figure, for the rows that have one."""
     if part:
-        found = {row.first.title: standings.tallies(row, metric, part) for row in standings.rows}
+        found = {row.first.title: leaderboard.tallies(row, metric, part) for row in leaderboard.rows}
         return {title: [tally.value for tally in seeds] for title, seeds in found.items() if seeds}
-    return {row.first.title: values for row in standings.rows if (values := row.values(metric))}
+    return {row.first.title: values for row in leaderboard.rows if (values := row.values(metric))}
 
 
 def _means(values: dict[str, list[float]]) -> dict[str, float]:

@@ -9,8 +9,8 @@ from bench.data.source import Source
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import Protocol
 from bench.protocol.split import whole_log
-from bench.registry import Entry, find_model
-from bench.registry.description import build_model, check_preset, describe
+from bench.registry import ModelSpec, find_model
+from bench.registry.info import build_model, check_preset, describe
 from bench.registry.watching import watch
 from bench.run.processes import JobError, Progress, call_isolated, report_progress
 
@@ -20,24 +20,24 @@ def audit_model(
 ) -> list[Finding]:
     """Audit on the source's data if it names any, and otherwise on the planted town."""
     check_preset(preset)
-    entry = find_model(name)
+    spec = find_model(name)
     dataset = None if source.dataset is None else load_dataset(source)
     try:
-        return call_isolated(_audit, entry, preset, dict(changes), dataset, progress=progress)
+        return call_isolated(_audit, spec, preset, dict(changes), dataset, progress=progress)
     except JobError as error:
-        raise InputError(f"{entry.name} could not be audited: {error}\n{error.trace}".strip()) from error
+        raise InputError(f"{spec.name} could not be audited: {error}\n{error.trace}".strip()) from error
 
 
-def _audit(entry: Entry, preset: str, changes: dict[str, Any], dataset: Dataset | None) -> list[Finding]:
+def _audit(spec: ModelSpec, preset: str, changes: dict[str, Any], dataset: Dataset | None) -> list[Finding]:
     from bench.audit.checks import audit
 
-    file_watch = watch(entry)
-    settings = describe(entry, preset, changes).settings
+    file_watch = watch(spec)
+    settings = describe(spec, preset, changes).settings
     for key in changes.keys() - settings.keys():
-        raise unknown_name(f"{entry.name} setting", key, settings)
-    model = build_model(entry, settings)
+        raise unknown_name(f"{spec.name} setting", key, settings)
+    model = build_model(spec, settings)
     if dataset and (reason := model.cannot_run(whole_log(dataset, Protocol())[0])):
-        raise InputError(f"{entry.name} cannot be audited on '{dataset.name}': {reason}")
+        raise InputError(f"{spec.name} cannot be audited on '{dataset.name}': {reason}")
     findings = []
     for finding in audit(model, dataset, file_watch.modules):
         findings.append(finding)

@@ -17,13 +17,13 @@ import dask.config
 import distributed
 
 from bench.errors import InputError
-from bench.protocol.cases import Problem
-from bench.registry import Entry, find_model
+from bench.protocol.problem import Problem
+from bench.registry import ModelSpec, find_model
 from bench.registry.fingerprint import fingerprint, local_files, shared_fingerprint
-from bench.run.executors import Executor, Order, Resources
+from bench.run.executors import Executor, Resources, Submission
 from bench.run.machine import Device, choose_device, common_precision, count_gpus, precision_of
 from bench.run.processes import JobError
-from bench.run.seats import Seats, Work
+from bench.run.slots import WorkerCall, WorkerSlots
 
 _CONNECT_SECONDS = 5
 
@@ -32,38 +32,38 @@ _CONNECT_SECONDS = 5
 class _Model:
     """A model as it travels: by name if it is installed, else as source files."""
 
-    entry: Entry
+    spec: ModelSpec
     code: str
     sources: tuple[tuple[str, bytes], ...] = ()
 
     @classmethod
-    def pack(cls, entry: Entry) -> "_Model":
-        if not entry.search_path:
-            return cls(entry, _code_of(entry))
-        files = local_files(entry)
-        root = Path(os.path.commonpath([*entry.search_path, *files]))
+    def pack(cls, spec: ModelSpec) -> "_Model":
+        if not spec.search_path:
+            return cls(spec, _code_of(spec))
+        files = local_files(spec)
+        root = Path(os.path.commonpath([*spec.search_path, *files]))
         relative = replace(
-            entry,
-            file=entry.file.relative_to(root),
-            search_path=tuple(folder.relative_to(root) for folder in entry.search_path),
+            spec,
+            file=spec.file.relative_to(root),
+            search_path=tuple(folder.relative_to(root) for folder in spec.search_path),
         )
         sources = tuple((file.relative_to(root).as_posix(), file.read_bytes()) for file in files)
-        return cls(relative, _code_of(entry), sources)
+        return cls(relative, _code_of(spec), sources)
 
-    def unpack(self, root: Path) -> Entry:
+    def unpack(self, root: Path) -> ModelSpec:
         for name, source in self.sources:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(source)
-        entry = self.entry
+        spec = self.spec
         if self.sources:
-            entry = replace(entry, file=root / entry.file, search_path=tuple(root / each for each in entry.search_path))
+            spec = replace(spec, file=root / spec.file, search_path=tuple(root / each for each in spec.search_path))
         else:
-            entry = find_model(entry.name)
-        if _code_of(entry) != self.code:
+            spec = find_model(spec.name)
+        if _code_of(spec) != self.code:
             raise InputError(
-                f"A Dask worker has other code for poimark or {entry.name} than this machine. Install the same there."
+                f"A Dask worker has other code for poimark or {spec.name} than this machine. Install the same there."
             )
-        return entry
+        return spec
 
 
 class _Site:
@@ -72,13 +72,13 @@ class _Site:
     def __init__(self, packed_problem: bytes, device: Device, threads: int) -> None:
         self._arguments = (packed_problem, device, threads)
         self.problem: Problem = pickle.loads(packed_problem)
-        self.seats = Seats(device, threads)
-        self._unpacked: dict[_Model, tuple[Entry, tempfile.TemporaryDirectory[str]]] = {}
+        self.slots = WorkerSlots(device, threads)
+        self._unpacked: dict[_Model, tuple[ModelSpec, tempfile.TemporaryDirectory[str]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Site, self._arguments
 
-    def entry_of(self, model: _Model) -> Entry:
+    def entry_of(self, model: _Model) -> ModelSpec:
         if model not in self._unpacked:
             folder = tempfile.TemporaryDirectory(dir=distributed.get_worker().local_directory)
             self._unpacked.setdefault(model, (model.unpack(Path(folder.name)), folder))
@@ -115,7 +115,7 @@ class ClusterExecutor(Executor):
         threads = max(sum(self._workers().values()), 1)
         return min(threads, self._resources.jobs or threads)
 
-    def submit(self, order: Order[Any]) -> futures.Future[Any]:
+    def submit(self, order: Submission[Any]) -> futures.Future[Any]:
         if order.problem not in self._sites:
             # The scheduler keeps a task's arguments, unlike scattered data, so they outlive any worker.
             packed = pickle.dumps(order.problem, protocol=5)
@@ -127,7 +127,7 @@ class ClusterExecutor(Executor):
         freest = min(workers, key=lambda worker: busy[worker] / workers[worker], default=None)
         placing = {"workers": [freest], "allow_other_workers": True} if freest else {}
         pool = self._client.get_executor(pure=False, **placing)
-        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.entry), order.work, workers)
+        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.spec), order.work, workers)
         self._placed[future] = freest
         return future
 
@@ -158,14 +158,14 @@ class ClusterExecutor(Executor):
         return min(self._client.run(_count_gpus).values())
 
 
-def first_seat(worker: str, threads: dict[str, int]) -> int:
+def first_slot(worker: str, threads: dict[str, int]) -> int:
     """How many seats the earlier workers on the same host have, so that each worker starts at another GPU."""
     host = urlsplit(worker).hostname
     return sum(count for other, count in threads.items() if other < worker and urlsplit(other).hostname == host)
 
 
-def _code_of(entry: Entry) -> str:
-    return fingerprint(entry) + shared_fingerprint()
+def _code_of(spec: ModelSpec) -> str:
+    return fingerprint(spec) + shared_fingerprint()
 
 
 def _allow_children() -> None:
@@ -183,11 +183,11 @@ def _precision_of(device: str) -> str:
     return precision_of(device)
 
 
-def _do(site: _Site, model: _Model, work: Work, threads: dict[str, int]) -> Any:
+def _do(site: _Site, model: _Model, work: WorkerCall, threads: dict[str, int]) -> Any:
     _allow_children()
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     # Dask cannot interrupt a task. It only marks it when its client has gone.
-    return site.seats.mine(first_seat(worker.address, threads)).do(
-        replace(work, entry=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
+    return site.slots.mine(first_slot(worker.address, threads)).do(
+        replace(work, spec=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
     )

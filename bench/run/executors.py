@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from bench.errors import InputError
-from bench.protocol.cases import Problem
+from bench.protocol.problem import Problem
 from bench.run.machine import Device, find_device, usable_threads
 from bench.run.processes import JobError, Progress
-from bench.run.seats import Seats, Work
+from bench.run.slots import WorkerCall, WorkerSlots
 
 Tag = TypeVar("Tag")
 _MAX_JOBS = 1024
@@ -42,16 +42,16 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Order(Generic[Tag]):
+class Submission(Generic[Tag]):
     tag: Tag
     """What the caller knows it by."""
-    work: Work
+    work: WorkerCall
     problem: Problem
     progress: Progress | None = None
 
 
 @dataclass(frozen=True)
-class Delivery(Generic[Tag]):
+class JobResult(Generic[Tag]):
     tag: Tag
     value: Any
     """What the work returned, or a `JobError`."""
@@ -70,7 +70,7 @@ class Executor(ABC):
         """How many orders it can work on now."""
 
     @abstractmethod
-    def submit(self, order: Order[Any]) -> futures.Future[Any]: ...
+    def submit(self, order: Submission[Any]) -> futures.Future[Any]: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -82,7 +82,7 @@ class Executor(ABC):
         except JobError as error:
             return error
 
-    def carry_out(self, orders: Iterator[Order[Tag]]) -> Iterator[Delivery[Tag]]:
+    def carry_out(self, orders: Iterator[Submission[Tag]]) -> Iterator[JobResult[Tag]]:
         """An order is taken only when there is room for it, so it may depend on the deliveries before."""
         running: dict[futures.Future[Any], Tag] = {}
         crowded: set[futures.Future[Any]] = set()
@@ -94,7 +94,7 @@ class Executor(ABC):
             if len(running) > 1 or self.is_shared:
                 crowded.update(running)
             for future in futures.wait(running, timeout=2, return_when=futures.FIRST_COMPLETED).done:
-                yield Delivery(running.pop(future), self.value_of(future), future in crowded)
+                yield JobResult(running.pop(future), self.value_of(future), future in crowded)
 
 
 class LocalExecutor(Executor):
@@ -102,19 +102,19 @@ class LocalExecutor(Executor):
         self.device = find_device(resources.device)
         self._jobs = resources.jobs or 1
         share = max(usable_threads() // self._jobs, 1) if self._jobs > 1 else None
-        self._seats = Seats(self.device, resources.threads or share)
+        self._slots = WorkerSlots(self.device, resources.threads or share)
         self._pool, self._closed = futures.ThreadPoolExecutor(self._jobs), threading.Event()
 
     @property
     def capacity(self) -> int:
         return self._jobs
 
-    def submit(self, order: Order[Any]) -> futures.Future[Any]:
+    def submit(self, order: Submission[Any]) -> futures.Future[Any]:
         return self._pool.submit(
-            lambda: self._seats.mine().do(order.work, order.problem, order.progress, self._closed.is_set)
+            lambda: self._slots.mine().do(order.work, order.problem, order.progress, self._closed.is_set)
         )
 
     def close(self) -> None:
         self._closed.set()
         self._pool.shutdown()
-        self._seats.close()
+        self._slots.close()

@@ -9,7 +9,7 @@ from bench.data.times import by_hour
 from bench.kit import Checkins, Model, Queries
 from bench.kit.exhibits import CaseStudy, Embeddings, Facts
 from bench.kit.geo import KM_PER_DEGREE
-from bench.protocol.cases import Problem
+from bench.protocol.problem import Problem
 
 _CATEGORIES, _POIS_PER_CATEGORY = 6, 120
 _ANSWERS, _TRIP = 5, range(3, 9)
@@ -32,12 +32,12 @@ def exhibits_of(model: Model, problem: Problem) -> list[dict[str, Any]]:
     return found
 
 
-def portrait_of(problem: Problem) -> dict[str, Any]:
+def dataset_statistics_of(problem: Problem) -> dict[str, Any]:
     log, starts = problem.split.log, problem.split.starts
     edges = np.histogram_bin_edges(log.time, _PERIODS)
     parts = [np.histogram(log.time[problem.split.rows(part)], edges)[0].tolist() for part in range(len(starts) - 1)]
-    portrait = {"days": (edges / DAY).tolist(), "parts": parts, "by_hour": by_hour(log.local_time).tolist()}
-    portrait |= {"checkins": len(log), "users": int(log.user.max()) + 1}
+    dataset_statistics = {"days": (edges / DAY).tolist(), "parts": parts, "by_hour": by_hour(log.local_time).tolist()}
+    dataset_statistics |= {"checkins": len(log), "users": int(log.user.max()) + 1}
     if (placed := ~np.isnan(log.lat)).any():
         positions = np.column_stack([log.lat[placed], log.lon[placed]])
         bounds = np.quantile(positions, [0.01, 0.99], axis=0).T + np.array([-1e-3, 1e-3])
@@ -45,8 +45,11 @@ def portrait_of(problem: Problem) -> dict[str, Any]:
         inside = ((cell >= 0) & (cell < _MAP_CELLS)).all(axis=1)
         visits = np.unique(log.user[placed][inside] * _MAP_CELLS**2 + cell[inside] @ [_MAP_CELLS, 1])
         visitors = np.bincount(visits % _MAP_CELLS**2, minlength=_MAP_CELLS**2).reshape(_MAP_CELLS, -1)
-        portrait |= {"bounds": bounds.round(3).tolist(), "visitors": (visitors * (visitors >= _LEAST_IN_CELL)).tolist()}
-    return portrait
+        dataset_statistics |= {
+            "bounds": bounds.round(3).tolist(),
+            "visitors": (visitors * (visitors >= _LEAST_IN_CELL)).tolist(),
+        }
+    return dataset_statistics
 
 
 def _typical_target(problem: Problem) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.errors import LeakError
-from bench.protocol.cases import Problem
+from bench.protocol.problem import Problem
 from bench.registry.watching import FileWatch
 from bench.run.memory import uncounted_memory
 

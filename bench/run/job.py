@@ -10,9 +10,9 @@ import torch
 from bench.evaluate.harness import Harness
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Context
-from bench.protocol.cases import Problem
-from bench.registry import Entry
-from bench.registry.description import as_json, build_model, build_retriever
+from bench.protocol.problem import Problem
+from bench.registry import ModelSpec
+from bench.registry.info import as_json, build_model, build_retriever
 from bench.registry.watching import watch
 from bench.run.exhibits import exhibits_of
 from bench.run.guarding import Guarding
@@ -24,7 +24,7 @@ _LATENCY_QUERIES = 15
 
 
 def perform(
-    entry: Entry,
+    spec: ModelSpec,
     problem: Problem,
     device: str,
     settings: dict[str, Any],
@@ -33,8 +33,8 @@ def perform(
     with_exhibits: bool = False,
 ) -> dict[str, Any] | str:
     """The fields of each task's `Result`, or the reason why the model was skipped."""
-    file_watch = watch(entry)
-    model = build_model(entry, settings)
+    file_watch = watch(spec)
+    model = build_model(spec, settings)
     if reason := model.cannot_run(problem.train):
         return str(reason)
     check_memory(model, problem.train)

@@ -10,8 +10,10 @@ from bench.registry.files import differing
 
 
 @dataclass(frozen=True, eq=False)
-class Board:
+class TestSet:
     """What the results of one leaderboard share. It holds no id, place or time of any check-in."""
+
+    __test__ = False  # Otherwise pytest would collect it by its name.
 
     id: str
     dataset: str
@@ -37,7 +39,7 @@ class Board:
     problem: str = ""
     """The digest of the problem that these queries last stood in. A result of another problem is outdated."""
 
-    def asks_the_same_as(self, other: "Board") -> bool:
+    def asks_the_same_as(self, other: "TestSet") -> bool:
         """Whether their results can share a table, whatever the data was called."""
         is_same_problem = bool(self.problem) and (self.problem, self.task) == (other.problem, other.task)
         return self.id == other.id or is_same_problem
@@ -107,6 +109,7 @@ class Result:
     key: str = ""
     """The job's key, with the files and the revision."""
     board: str = ""
+    """The id of its test set."""
     recorded: str = ""
     reused: bool = False
     answers: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -174,15 +177,15 @@ def _title(model: str, label: str) -> str:
     return f"{model} ({label})" if label else model
 
 
-def protocol_of(record: Board | Tuning) -> Protocol:
+def protocol_of(record: TestSet | Tuning) -> Protocol:
     return Protocol(record.protocol, record.min_poi_checkins, record.target_time)
 
 
-def question_of(board: Board) -> tuple[str, Protocol, str]:
+def question_of(test_set: TestSet) -> tuple[str, Protocol, str]:
     """What stays the same when the data or the code of a split changes."""
-    return board.dataset, protocol_of(board), board.task
+    return test_set.dataset, protocol_of(test_set), test_set.task
 
 
-def plain_fields(record: Board | Result | Tuning) -> dict[str, Any]:
+def plain_fields(record: TestSet | Result | Tuning) -> dict[str, Any]:
     """The fields that are JSON."""
     return {name: value for name, value in vars(record).items() if not isinstance(value, np.ndarray)}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import TASKS, Protocol
-from bench.registry import Entry, find_model, registered_models
-from bench.registry.description import check_preset
+from bench.registry import ModelSpec, find_model, registered_models
+from bench.registry.info import check_preset
 
 MAX_SEEDS = 1000
 
@@ -50,28 +50,28 @@ class Request:
         """A preset other than the default gets a row of its own."""
         return self.label or ("" if self.preset == "default" else self.preset)
 
-    def on_each(self, datasets: Sequence[Table]) -> list["Request"]:
+    def on_each(self, datasets: Sequence[TableLike]) -> list["Request"]:
         """The same request on each of these datasets, or on its own if there are none."""
         distinct = {each if isinstance(each, str | Path) else id(each): each for each in datasets}
         return [replace(self, source=replace(self.source, dataset=each)) for each in distinct.values()] or [self]
 
-    def entries(self) -> dict[Entry, bool]:
+    def specs(self) -> dict[ModelSpec, bool]:
         """The models, and whether each was asked for by name."""
         everything = dict.fromkeys(registered_models().values(), False) if self.all_models else {}
-        entries = everything | {find_model(name): True for name in self.models}
-        for one, other in itertools.combinations(entries, 2):
+        specs = everything | {find_model(name): True for name in self.models}
+        for one, other in itertools.combinations(specs, 2):
             if one.name == other.name:
                 raise InputError(f"{one.file} and {other.file} would both be called '{one.name}'. Rename one.")
-        return entries
+        return specs
 
     def tasks_of(self, declared: Sequence[str], named: bool) -> list[str]:
         """A named model runs on any task asked for. `--all` enters a model only where it declares."""
         wanted = self.tasks or (["next"] if self.protocol.target_time else declared)
         return [task for task in TASKS if task in wanted and (named or task in declared)]
 
-    def command_for(self, entry: Entry) -> str:
+    def command_for(self, spec: ModelSpec) -> str:
         """The command that runs one model on the same data."""
-        words = ["python", "-m", "bench", "run", entry.name, *self.source.options()]
+        words = ["python", "-m", "bench", "run", spec.name, *self.source.options()]
         return shlex.join(words + ([] if self.protocol.is_strict else ["--protocol", self.protocol.name]))
 
     def protocol_of(self, task: str) -> Protocol:

@@ -15,19 +15,19 @@ from bench.protocol.pipelines import TEST
 from bench.protocol.split import remark_on_friends
 from bench.registry.defaults import defaults_file
 from bench.registry.files import differing, import_path
-from bench.run.boards import make_boards
-from bench.run.contestants import enter_models
-from bench.run.executors import Delivery, Executor, Order
-from bench.run.exhibits import portrait_of
+from bench.run.executors import Executor, JobResult, Submission
+from bench.run.exhibits import dataset_statistics_of
 from bench.run.machine import current_commit
 from bench.run.namesakes import label_among_namesakes
 from bench.run.plan import Job, plan_jobs
 from bench.run.processes import JobError
-from bench.run.records import Board, Result
+from bench.run.records import Result, TestSet
 from bench.run.request import Request
+from bench.run.resolving import resolve_models
 from bench.run.reuse import stored_seeds
-from bench.run.seats import Work
+from bench.run.slots import WorkerCall
 from bench.run.store import Store, now
+from bench.run.test_sets import make_test_sets
 
 
 class Run:
@@ -38,37 +38,37 @@ class Run:
         request: Request,
         store: Store,
         executor: Executor,
-        shelf: Store | None = None,
+        study_store: Store | None = None,
         dataset: Dataset | None = None,
     ) -> None:
-        """With a `shelf`, results go there, and stay off the leaderboards of `store`. `dataset` spares reading."""
-        self.store = shelf or store
-        self._stores = [store] if shelf is None else [shelf, store]
+        """With a `study_store`, results go there, and stay off the leaderboards of `store`."""
+        self.store = study_store or store
+        self._stores = [store] if study_store is None else [study_store, store]
         self._executor = executor
-        self._is_leaderboard = shelf is None
+        self._is_leaderboard = study_store is None
         """Only leaderboards show exhibits and a picture of the data."""
         self._warn = cache(logging.getLogger("poimark").warning)
         self.results: list[Result] = []
-        contestants = enter_models(request, store)
+        resolved_models = resolve_models(request, store)
         self.dataset = dataset or load_dataset(request.source)
-        self.jobs = plan_jobs(request, contestants, self.dataset, executor.device, store)
+        self.jobs = plan_jobs(request, resolved_models, self.dataset, executor.device, store)
         if self._is_leaderboard:
-            labels = {model.entry: label_among_namesakes(request.row_label, model, store) for model in contestants}
-            self.jobs = [replace(job, label=labels[job.contestant.entry]) for job in self.jobs]
-        self.boards: dict[str, Board] = {}
+            labels = {model.spec: label_among_namesakes(request.row_label, model, store) for model in resolved_models}
+            self.jobs = [replace(job, label=labels[job.resolved.spec]) for job in self.jobs]
+        self.test_sets: dict[str, TestSet] = {}
         """By task."""
         for problem in dict.fromkeys(job.problem for job in self.jobs):
-            self.boards |= make_boards(self.dataset, problem)
+            self.test_sets |= make_test_sets(self.dataset, problem)
         for job in self.jobs:
             _check_chosen_earlier(job)
         if remark := remark_on_friends(self.dataset, request.protocol):
             self._warn(remark)
         self.pending: list[Job] = []
         for job in self.jobs:
-            if job.contestant.fault:
-                self.results += job.unfinished("failed", job.contestant.fault)
-            elif job.contestant.left_out:
-                command = request.command_for(job.contestant.entry)
+            if job.resolved.fault:
+                self.results += job.unfinished("failed", job.resolved.fault)
+            elif job.resolved.left_out:
+                command = request.command_for(job.resolved.spec)
                 self.results += job.unfinished("skipped", f"too slow for --all. Run: {command}")
             elif request.force or not self._reuse(job):
                 self.pending.append(job)
@@ -80,12 +80,12 @@ class Run:
     ) -> Iterator[tuple[Job, list[Result]]]:
         """Yield each pending job with its results, once they are stored."""
 
-        def order(job: Job) -> Order[Job]:
+        def order(job: Job) -> Submission[Job]:
             progress(job, 0, "preparing")
             with_exhibits = job.seed == 0 and self._is_leaderboard
-            arguments = (job.description.settings, job.seed, job.guarding, with_exhibits)
-            work = Work("bench.run.job:perform", job.contestant.entry, arguments)
-            return Order(job, work, job.problem, partial(progress, job))
+            arguments = (job.info.settings, job.seed, job.guarding, with_exhibits)
+            work = WorkerCall("bench.run.job:perform", job.resolved.spec, arguments)
+            return Submission(job, work, job.problem, partial(progress, job))
 
         for delivery in self._executor.carry_out(map(order, list(self.pending))):
             job = delivery.tag
@@ -94,7 +94,7 @@ class Run:
             self.pending.remove(job)
             yield job, results
 
-    def _record(self, delivery: Delivery[Job]) -> list[Result]:
+    def _record(self, delivery: JobResult[Job]) -> list[Result]:
         job, outcome = delivery.tag, delivery.value
         if isinstance(outcome, JobError):
             return job.unfinished("failed", str(outcome), outcome.trace)
@@ -103,22 +103,22 @@ class Run:
         return [self._store(job, task, fields, delivery.beside_others) for task, fields in outcome.items()]
 
     def _store(self, job: Job, task: str, fields: dict[str, Any], beside_others: bool) -> Result:
-        board, entry = self.boards[task], job.contestant.entry
+        test_set, spec = self.test_sets[task], job.resolved.spec
         exhibits = fields.pop("exhibits", None)
         if fault := fields.pop("exhibits_fault", None):
-            self._warn(f"The exhibits of {entry.name} failed. Its results are kept.\n{fault}")
-        if not entry.is_ours:
+            self._warn(f"The exhibits of {spec.name} failed. Its results are kept.\n{fault}")
+        if not spec.is_ours:
             fields["files"] = fields["files"] | import_path()
             fields["leak_guard"] = "passed" if job.is_guarded else "off"
-        for name in differing(fields["files"], job.description.files):
+        for name in differing(fields["files"], job.info.files):
             self._warn(f"{name} was edited during this run. Seeds from before and after the edit are not pooled.")
         revision = self._revision(job, task, fields["answers"])
         result = job.result(
             task,
             status="ok",
-            board=board.id,
-            queries=len(np.unique(board.query)),
-            targets=len(board.query),
+            board=test_set.id,
+            queries=len(np.unique(test_set.query)),
+            targets=len(test_set.query),
             recorded=now(),
             commit=current_commit(),
             beside_others=beside_others,
@@ -126,10 +126,10 @@ class Run:
             key=digest(job.key(task), fields["files"], revision),
             **fields,
         )
-        self.store.save(board, result)
+        self.store.save(test_set, result)
         if exhibits:
-            self.store.save_exhibits(board, result, exhibits)
-        self._save_portrait(job, board)
+            self.store.save_exhibits(test_set, result, exhibits)
+        self._save_dataset_statistics(job, test_set)
         return result
 
     def _revision(self, job: Job, task: str, answers: np.ndarray) -> int:
@@ -148,18 +148,18 @@ class Run:
             found += [each for each in twins if each[2].leak_guard == "passed" or not job.is_guarded][:1]
         if len(found) < len(job.tasks):
             return False
-        for source, stored_board, stored in found:
-            board = self.boards[stored.task]
-            wording: dict[str, Any] = job.wording(stored.task, stored.metrics) | {"board": board.id}
+        for source, stored_test_set, stored in found:
+            test_set = self.test_sets[stored.task]
+            wording: dict[str, Any] = job.wording(stored.task, stored.metrics) | {"board": test_set.id}
             result = replace(stored, **wording)
             is_reworded = any(getattr(stored, name) != value for name, value in wording.items())
-            if is_reworded or not self._is_shown(board, result):
+            if is_reworded or not self._is_shown(test_set, result):
                 result = replace(result, recorded=now())
-                self.store.save(board, result)
-                if self._is_leaderboard and (exhibits := source.exhibits(stored_board, stored)):
-                    self.store.save_exhibits(board, result, exhibits)
-                self._save_portrait(job, board)
-            if job.contestant.entry.is_ours and stored.fingerprint != job.contestant.fingerprint:
+                self.store.save(test_set, result)
+                if self._is_leaderboard and (exhibits := source.exhibits(stored_test_set, stored)):
+                    self.store.save_exhibits(test_set, result, exhibits)
+                self._save_dataset_statistics(job, test_set)
+            if job.resolved.spec.is_ours and stored.fingerprint != job.resolved.fingerprint:
                 self._warn(
                     f"The source of {stored.model} has changed since its result was stored, but its `version` has "
                     "not, so the result is reused. If you have changed its arithmetic, raise its `version`."
@@ -167,21 +167,21 @@ class Run:
             self.results.append(replace(result, reused=True))
         return True
 
-    def _is_shown(self, board: Board, result: Result) -> bool:
+    def _is_shown(self, test_set: TestSet, result: Result) -> bool:
         """A row shows what was asked for last, even if that was computed earlier."""
-        row = [other for other in self.store.results(board, result.model) if other.label == result.label]
+        row = [other for other in self.store.results(test_set, result.model) if other.label == result.label]
         is_stored = any((other.key, other.seed) == (result.key, result.seed) for other in row)
         return is_stored and max(row, key=lambda other: other.recorded).pools_with(result)
 
-    def _save_portrait(self, job: Job, board: Board) -> None:
-        if self._is_leaderboard and not self.store.portrait(board):
-            self.store.save_portrait(board, portrait_of(job.problem))
+    def _save_dataset_statistics(self, job: Job, test_set: TestSet) -> None:
+        if self._is_leaderboard and not self.store.dataset_statistics(test_set):
+            self.store.save_dataset_statistics(test_set, dataset_statistics_of(job.problem))
 
 
 def _check_chosen_earlier(job: Job) -> None:
-    split, entry = job.problem.split, job.contestant.entry
+    split, spec = job.problem.split, job.resolved.spec
     if job.adopted and job.adopted.validation_end > split.log.time[split.starts[TEST]]:
         raise InputError(
-            f"The defaults of {entry.name} for {job.fitted_for} were chosen under the {job.adopted.protocol} protocol, "
-            f"on check-ins that are test data here. Remove them from {defaults_file(entry)}, and tune under this one."
+            f"The defaults of {spec.name} for {job.fitted_for} were chosen under the {job.adopted.protocol} protocol, "
+            f"on check-ins that are test data here. Remove them from {defaults_file(spec)}, and tune under this one."
         )

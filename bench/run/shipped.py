@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bench.errors import InputError
-from bench.run.records import Board
+from bench.run.records import TestSet
 from bench.run.store import Store
 
 _PACKAGE = "poimark_leaderboards"
@@ -22,7 +22,7 @@ def open_store(out: str | Path, with_shipped: bool) -> Store:
     return Store(out, shipped_store() if with_shipped else None)
 
 
-def has_shipped(boards: Iterable[Board]) -> bool:
+def has_shipped(test_sets: Iterable[TestSet]) -> bool:
     """Whether rows ship for the queries of any of these."""
-    shipped = shipped_store().boards() if importlib.util.find_spec(_PACKAGE) else []
-    return any(board.asks_the_same_as(each) for board in boards for each in shipped)
+    shipped = shipped_store().test_sets() if importlib.util.find_spec(_PACKAGE) else []
+    return any(test_set.asks_the_same_as(each) for test_set in test_sets for each in shipped)

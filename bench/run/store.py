@@ -17,8 +17,8 @@ from bench.archive import DAMAGE, DamagedError, write_archive
 from bench.cache import atomic_write
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.run.reading import FORMAT_VERSION, metrics_of, read_board, read_result, read_tuning
-from bench.run.records import Board, Result, Tuning, plain_fields, question_of
+from bench.run.reading import FORMAT_VERSION, metrics_of, read_result, read_test_set, read_tuning
+from bench.run.records import Result, TestSet, Tuning, plain_fields, question_of
 
 _Value = TypeVar("_Value")
 
@@ -40,42 +40,42 @@ class Store:
             self.root.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.root).close()
 
-    def save(self, board: Board, result: Result) -> None:
-        self.save_board(board)
-        self._write(self._result_file(board, result), result)
+    def save(self, test_set: TestSet, result: Result) -> None:
+        self.save_test_set(test_set)
+        self._write(self._result_file(test_set, result), result)
 
-    def save_board(self, board: Board) -> None:
+    def save_test_set(self, test_set: TestSet) -> None:
         """Write the board, unless the stored one says the same."""
-        for folder in self._folders(board):
-            stored = self._read(folder / "board.npz", read_board)
-            if stored is None or plain_fields(stored) != plain_fields(board):
-                self._write(folder / "board.npz", board)
+        for folder in self._folders(test_set):
+            stored = self._read(folder / "board.npz", read_test_set)
+            if stored is None or plain_fields(stored) != plain_fields(test_set):
+                self._write(folder / "board.npz", test_set)
 
-    def adopt(self, board: Board, results: list[Result], source: "Store") -> None:
+    def adopt(self, test_set: TestSet, results: list[Result], source: "Store") -> None:
         """Take these rows from another store, in place of theirs for the same question, on whatever data or split."""
         for result in results:
-            self.save(board, result)
-            if exhibits := source.exhibits(board, result):
-                self.save_exhibits(board, result, exhibits)
-        if results and (portrait := source.portrait(board)):
-            self.save_portrait(board, portrait)
+            self.save(test_set, result)
+            if exhibits := source.exhibits(test_set, result):
+                self.save_exhibits(test_set, result, exhibits)
+        if results and (dataset_statistics := source.dataset_statistics(test_set)):
+            self.save_dataset_statistics(test_set, dataset_statistics)
         titles = {each.title for each in results}
-        kept = {self._result_file(board, each) for each in results}
-        for other in (each for each in self.boards() if question_of(each) == question_of(board)):
+        kept = {self._result_file(test_set, each) for each in results}
+        for other in (each for each in self.test_sets() if question_of(each) == question_of(test_set)):
             stored = self._result_files(other, None, _read_and_measure)
             with self._writing():
                 self._drop(other, stored, {path for path, each in stored.items() if each.title in titles} - kept)
 
-    def boards(self) -> list[Board]:
-        return list({board.id: board for board in self._board_files().values()}.values())
+    def test_sets(self) -> list[TestSet]:
+        return list({test_set.id: test_set for test_set in self._test_set_files().values()}.values())
 
-    def results(self, board: Board, model: str | None = None) -> list[Result]:
+    def results(self, test_set: TestSet, model: str | None = None) -> list[Result]:
         """The board's results, or those of one model, with metrics computed from their ranks."""
-        return list(self._result_files(board, model, _read_and_measure).values())
+        return list(self._result_files(test_set, model, _read_and_measure).values())
 
-    def results_as_written(self, board: Board) -> list[Result]:
+    def results_as_written(self, test_set: TestSet) -> list[Result]:
         """The board's results, with the metrics that their ranks gave when they were stored."""
-        return list(self._result_files(board, None, read_result).values())
+        return list(self._result_files(test_set, None, read_result).values())
 
     def save_tuning(self, tuning: Tuning) -> None:
         self._write(self._tuning_file(tuning), tuning)
@@ -103,19 +103,19 @@ class Store:
         """Keep a JSON value that could be worked out again, only slowly."""
         self.write_json(f".memo/{name}.json", value)
 
-    def save_exhibits(self, board: Board, result: Result, exhibits: list[dict[str, Any]]) -> None:
-        self.write_json(self._exhibits_file(board, result), exhibits)
+    def save_exhibits(self, test_set: TestSet, result: Result, exhibits: list[dict[str, Any]]) -> None:
+        self.write_json(self._exhibits_file(test_set, result), exhibits)
 
-    def exhibits(self, board: Board, result: Result) -> list[dict[str, Any]]:
-        own = self.read_json(self._exhibits_file(board, result), list)
-        return own or (self.beneath.exhibits(board, result) if self.beneath else [])
+    def exhibits(self, test_set: TestSet, result: Result) -> list[dict[str, Any]]:
+        own = self.read_json(self._exhibits_file(test_set, result), list)
+        return own or (self.beneath.exhibits(test_set, result) if self.beneath else [])
 
-    def save_portrait(self, board: Board, portrait: dict[str, Any]) -> None:
-        self.write_json(f"{self._folders(board)[0].name}/portrait.json", portrait)
+    def save_dataset_statistics(self, test_set: TestSet, dataset_statistics: dict[str, Any]) -> None:
+        self.write_json(f"{self._folders(test_set)[0].name}/portrait.json", dataset_statistics)
 
-    def portrait(self, board: Board) -> dict[str, Any] | None:
-        own = self.read_json(f"{self._folders(board)[0].name}/portrait.json", dict)
-        return own or (self.beneath.portrait(board) if self.beneath else None)
+    def dataset_statistics(self, test_set: TestSet) -> dict[str, Any] | None:
+        own = self.read_json(f"{self._folders(test_set)[0].name}/portrait.json", dict)
+        return own or (self.beneath.dataset_statistics(test_set) if self.beneath else None)
 
     @property
     def figures_folder(self) -> Path:
@@ -129,44 +129,44 @@ class Store:
         """What `build` makes of the stored value. It is None if the file is missing or damaged."""
         return self._read(self.root / name, lambda path: build(_read_checked_json(path)), is_cached=False)
 
-    def _drop(self, board: Board, stored: dict[Path, Result], unwanted: set[Path]) -> None:
+    def _drop(self, test_set: TestSet, stored: dict[Path, Result], unwanted: set[Path]) -> None:
         """With their exhibits, and with the board if they were its last results."""
-        staying = {self._exhibits_file(board, each) for path, each in stored.items() if path not in unwanted}
+        staying = {self._exhibits_file(test_set, each) for path, each in stored.items() if path not in unwanted}
         for path in unwanted:
             path.unlink()
-            if (exhibits := self._exhibits_file(board, stored[path])) not in staying:
+            if (exhibits := self._exhibits_file(test_set, stored[path])) not in staying:
                 (self.root / exhibits).unlink(missing_ok=True)
         if not unwanted or staying:
             return
-        for folder in self._folders(board):
+        for folder in self._folders(test_set):
             for name in ("board.npz", "portrait.json"):
                 (folder / name).unlink(missing_ok=True)
             with suppress(OSError):  # Whatever else lies there stays.
                 folder.rmdir()
 
-    def _board_files(self) -> dict[Path, Board]:
+    def _test_set_files(self) -> dict[Path, TestSet]:
         paths = sorted(self.root.glob("*/board.npz"))
-        return {path: board for path in paths if (board := self._read(path, read_board))}
+        return {path: test_set for path in paths if (test_set := self._read(path, read_test_set))}
 
     def _result_files(
-        self, board: Board, model: str | None, read: Callable[[Path, Board], Result | None]
+        self, test_set: TestSet, model: str | None, read: Callable[[Path, TestSet], Result | None]
     ) -> dict[Path, Result]:
         pattern = f"{safe_name(model) if model else '*'}.*.npz"
-        paths = sorted(path for folder in self._folders(board) for path in folder.glob(pattern))
-        found = {path: self._read(path, read, board) for path in paths}
+        paths = sorted(path for folder in self._folders(test_set) for path in folder.glob(pattern))
+        found = {path: self._read(path, read, test_set) for path in paths}
         return {path: result for path, result in found.items() if result and model in (None, result.model)}
 
-    def _folders(self, board: Board) -> list[Path]:
+    def _folders(self, test_set: TestSet) -> list[Path]:
         """The folders that hold this board, or else the one that it would get."""
-        found = [path.parent for path, stored in self._board_files().items() if stored.id == board.id]
-        return found or [self.root / f"{safe_name(board.dataset)}-{board.protocol}-{board.task}-{board.id}"]
+        found = [path.parent for path, stored in self._test_set_files().items() if stored.id == test_set.id]
+        return found or [self.root / f"{safe_name(test_set.dataset)}-{test_set.protocol}-{test_set.task}-{test_set.id}"]
 
-    def _result_file(self, board: Board, result: Result) -> Path:
+    def _result_file(self, test_set: TestSet, result: Result) -> Path:
         label = digest(result.label)[:8] if result.label else "0"
-        return self._folders(board)[0] / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz"
+        return self._folders(test_set)[0] / f"{safe_name(result.model)}.{result.key}.{result.seed}.{label}.npz"
 
-    def _exhibits_file(self, board: Board, result: Result) -> str:
-        return f"{self._folders(board)[0].name}/{safe_name(result.model)}.{result.key}.exhibits.json"
+    def _exhibits_file(self, test_set: TestSet, result: Result) -> str:
+        return f"{self._folders(test_set)[0].name}/{safe_name(result.model)}.{result.key}.exhibits.json"
 
     def _tuning_file(self, tuning: Tuning) -> Path:
         return self.tuning_folder / f"{safe_name(tuning.model)}.{digest(tuning.study)}.npz"
@@ -189,7 +189,7 @@ class Store:
             self._read_before[state] = value
         return value
 
-    def _write(self, path: Path, record: Board | Result | Tuning) -> None:
+    def _write(self, path: Path, record: TestSet | Result | Tuning) -> None:
         arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         with self._writing():
             write_archive(path, FORMAT_VERSION, plain_fields(record), arrays, compress=True)
@@ -214,9 +214,9 @@ def safe_name(name: str, length: int = 60) -> str:
     return re.sub(r"[^\w-]", "_", name)[:length]
 
 
-def _read_and_measure(path: Path, board: Board) -> Result | None:
-    result = read_result(path, board)
-    return result and replace(result, metrics=metrics_of(result, board))
+def _read_and_measure(path: Path, test_set: TestSet) -> Result | None:
+    result = read_result(path, test_set)
+    return result and replace(result, metrics=metrics_of(result, test_set))
 
 
 def _read_checked_json(path: Path) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bench.data.datasets import Dataset, load_dataset
 from bench.data.log import Log
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.errors import InputError
 from bench.serve.history import History
 from bench.serve.intake import check_positions, history_of, likings_of, remembered_places, without_future
@@ -44,7 +44,9 @@ class Export:
         order = {"dates": reading.date_order} if reading.date_order else {}
         return replace(recipe, private=list(private), min_rating=min_rating, reading=self.source.conventions | order)
 
-    def take_in(self, recipe: Recipe, allow: "Table | Iterable[str] | None", force: bool) -> tuple[Dataset, History]:
+    def take_in(
+        self, recipe: Recipe, allow: "TableLike | Iterable[str] | None", force: bool
+    ) -> tuple[Dataset, History]:
         """The check-ins to learn from, and the history to save."""
         owners = None if allow is None else read_place_list(allow, self.source.columns)
         tables = [

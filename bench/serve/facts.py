@@ -13,7 +13,7 @@ _PRIOR_CHECKINS = 10
 
 
 @dataclass(frozen=True)
-class Tally:
+class UserSums:
     """How often each pair of numbers occurs, and in which position it last does."""
 
     span: int
@@ -22,7 +22,7 @@ class Tally:
     latest: np.ndarray
 
     @classmethod
-    def of(cls, first: np.ndarray, second: np.ndarray, span: int) -> "Tally":
+    def of(cls, first: np.ndarray, second: np.ndarray, span: int) -> "UserSums":
         pairs = (first.astype(np.int64) * span + second)[::-1]
         keys, from_end, counts = np.unique(pairs, return_index=True, return_counts=True)
         return cls(
@@ -50,9 +50,9 @@ class Facts:
         self.user, self.poi = self.log.user[self.liked], self.log.poi[self.liked]
 
     @cached_property
-    def visits(self) -> Tally:
+    def visits(self) -> UserSums:
         """By user and place. `latest` is a position in `liked`."""
-        return Tally.of(self.user, self.poi, self.log.n_pois)
+        return UserSums.of(self.user, self.poi, self.log.n_pois)
 
     @cached_property
     def visited(self) -> sparse.csr_array:
@@ -75,26 +75,26 @@ class Facts:
         return sparse.csr_array((np.ones(len(one), np.float32), (one, other)), (self.log.n_users,) * 2)
 
     @cached_property
-    def kinds(self) -> Tally:
+    def kinds(self) -> UserSums:
         """By user and category."""
-        return Tally.of(self.user, self.log.category[self.liked], self.log.n_categories + 1)
+        return UserSums.of(self.user, self.log.category[self.liked], self.log.n_categories + 1)
 
     @cached_property
-    def own_steps(self) -> Tally:
+    def own_steps(self) -> UserSums:
         """By `visits.find(user, origin)` and the place that came next."""
         user, origin, target = self._steps
-        return Tally.of(self.visits.find(user, origin), target, self.log.n_pois)
+        return UserSums.of(self.visits.find(user, origin), target, self.log.n_pois)
 
     @cached_property
-    def steppers(self) -> Tally:
+    def steppers(self) -> UserSums:
         """The number of users who have made a step, by its two places."""
         _, origin, target = (column[self.own_steps.latest[:-1]] for column in self._steps)
-        return Tally.of(origin, target, self.log.n_pois)
+        return UserSums.of(origin, target, self.log.n_pois)
 
     @cached_property
-    def own_hours(self) -> Tally:
+    def own_hours(self) -> UserSums:
         """By `visits.find(user, place)` and the local hour."""
-        return Tally.of(self.visits.find(self.user, self.poi), self.log.hour[self.liked], 24)
+        return UserSums.of(self.visits.find(self.user, self.poi), self.log.hour[self.liked], 24)
 
     @cached_property
     def hours(self) -> np.ndarray:
@@ -113,10 +113,10 @@ class Facts:
         return ((self.hours + prior * by_category[:, category]) / (self.hours.sum(axis=0) + prior)).astype(np.float32)
 
     @cached_property
-    def departures(self) -> Tally:
+    def departures(self) -> UserSums:
         """By user and place, the visits that another check-in has followed."""
         user, origin, _ = self._steps
-        return Tally.of(user, origin, self.log.n_pois)
+        return UserSums.of(user, origin, self.log.n_pois)
 
     @cached_property
     def _steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

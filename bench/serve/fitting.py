@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from bench.data.datasets import Dataset
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.errors import InputError
 from bench.protocol.options import Protocol
-from bench.registry import Entry
-from bench.run.contestants import Contestant, enter_models, on_main_tasks
+from bench.registry import ModelSpec
 from bench.run.machine import Device, find_device
 from bench.run.plan import plan_jobs
 from bench.run.processes import call_isolated, call_named
 from bench.run.request import Request
+from bench.run.resolving import ResolvedModel, on_main_tasks, resolve_models
 from bench.run.store import Store
 from bench.serve.export import Export, read_export
 from bench.serve.history import History
@@ -41,7 +41,7 @@ class Fit:
     changes: Mapping[str, Any] = field(default_factory=dict)
     untuned: bool = False
     private: Sequence[str] = ()
-    allow: "Table | Iterable[str] | None" = None
+    allow: "TableLike | Iterable[str] | None" = None
     """The owner's list of the places that may be recommended."""
     min_rating: float | None = None
     forget: Sequence[str] = ()
@@ -66,11 +66,11 @@ class Fit:
         if settings_from:
             is_in_place = Path(settings_from).expanduser().resolve() == folder.resolve()
             earlier = replaced if replaced and is_in_place else Saved.read(Path(settings_from))
-            entry, recipe, export, history = self._recall(earlier)
+            spec, recipe, export, history = self._recall(earlier)
         else:
-            entry, recipe, export, history = self._choose(replaced, Store(out), machine, progress)
+            spec, recipe, export, history = self._choose(replaced, Store(out), machine, progress)
         report = partial(progress, "fitting on all check-ins")
-        recipe, weights = _in_worker("learn_all", entry, recipe, history.learned, machine, progress=report)
+        recipe, weights = _in_worker("learn_all", spec, recipe, history.learned, machine, progress=report)
         saved, keeps_previous = Saved(recipe, history, weights), replaced is not None and not self.forget
         saved.write(folder, keeps_previous)
         if self.forget:
@@ -79,12 +79,12 @@ class Fit:
 
     def _choose(
         self, replaced: Saved | None, store: Store, device: Device, progress: StageProgress
-    ) -> tuple[Entry, Recipe, Export, History]:
+    ) -> tuple[ModelSpec, Recipe, Export, History]:
         """The settings that `run` would use, and the epochs that validation picks."""
-        request, contestant = self._enter(store)
+        request, resolved = self._enter(store)
         export = read_export(self.source, replaced, is_refit=False, forget=self.forget)
         recipe = Recipe(
-            model=contestant.entry.name,
+            model=resolved.spec.name,
             task="",
             settings={},
             target_time=self.target_time,
@@ -93,15 +93,15 @@ class Fit:
             reading={},
         )
         recipe, liked, history = self._take_in(export, recipe)
-        (job,) = plan_jobs(request, [contestant], replace(liked, keeps_friends=True), device, store)
+        (job,) = plan_jobs(request, [resolved], replace(liked, keeps_friends=True), device, store)
         if job.tuning:
             logging.getLogger("poimark").warning("Using tuned settings. --untuned leaves them out.")
-        recipe = replace(recipe, task=job.fitted_for, settings=job.description.settings)
+        recipe = replace(recipe, task=job.fitted_for, settings=job.info.settings)
         report = partial(progress, "choosing the epochs")
-        recipe = _in_worker("choose_epochs", contestant.entry, recipe, job.problem, device, progress=report)
-        return contestant.entry, recipe, export, history
+        recipe = _in_worker("choose_epochs", resolved.spec, recipe, job.problem, device, progress=report)
+        return resolved.spec, recipe, export, history
 
-    def _enter(self, store: Store) -> tuple[Request, Contestant]:
+    def _enter(self, store: Store) -> tuple[Request, ResolvedModel]:
         if self.model is None:
             raise InputError("Name a model. `python -m bench list` shows them.")
         if self.task == "ctr":
@@ -115,22 +115,22 @@ class Fit:
             changes=self.changes,
             tuned=not self.untuned,
         )
-        (contestant,) = on_main_tasks(request, enter_models(request, store))
-        return request, contestant
+        (resolved,) = on_main_tasks(request, resolve_models(request, store))
+        return request, resolved
 
-    def _recall(self, earlier: Saved) -> tuple[Entry, Recipe, Export, History]:
+    def _recall(self, earlier: Saved) -> tuple[ModelSpec, Recipe, Export, History]:
         """A saved model's settings, epochs and way of reading."""
         chosen = (self.task, self.target_time, self.min_poi_checkins, self.changes, self.untuned)
         if any(chosen) or self.preset != "default":
             raise InputError("--settings-from takes the task and settings from the saved model. Give no others.")
-        entry = earlier.recipe.entry(self.model)
+        spec = earlier.recipe.spec(self.model)
         has_news = self.source.dataset is not None or self.allow is not None or self.min_rating is not None
-        if not (has_news or self.forget or self.private) and _in_worker("is_current", entry, earlier):
+        if not (has_news or self.forget or self.private) and _in_worker("is_current", spec, earlier):
             raise InputError("--settings-from needs the new export: give --dataset.")
         source = replace(self.source, **(earlier.recipe.reading | self.source.conventions))
         export = read_export(source, earlier, is_refit=True, forget=self.forget)
         recipe, _, history = self._take_in(export, replace(earlier.recipe, validation={}))
-        return entry, recipe, export, history
+        return spec, recipe, export, history
 
     def _take_in(self, export: Export, recipe: Recipe) -> tuple[Recipe, Dataset, History]:
         recipe = export.completed(recipe, self.private, self.min_rating)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.data.log import Log, build_log
+from bench.data.vocabulary import Vocabulary
 from bench.kit import Catalogue, Checkins
 from bench.kit.checkins import DAY_SECONDS
 from bench.serve.places import UNKNOWN_PLACE, merged, places_of
@@ -114,8 +116,19 @@ class History:
         table["name"] = places["name"].to_numpy(object)
         return build_log(pd.DataFrame(table), pd.DataFrame(user_ids[self.friends], columns=["user", "friend"]))
 
-    def _checkins(self, columns: dict[str, np.ndarray], catalogue: Catalogue, n_users: int) -> Checkins:
-        return Checkins(**columns, catalogue=catalogue, n_users=n_users, friends=self.friends, openers_are_targets=True)
+    def _checkins(self, columns: dict[str, Any], catalogue: Catalogue, n_users: int) -> Checkins:
+        listed = self.places.iloc[: len(catalogue)]
+        vocabulary = Vocabulary(
+            self.user_ids, listed.index.to_numpy(object), listed["name"].to_numpy(object, na_value="")
+        )
+        return Checkins(
+            **columns,
+            catalogue=catalogue,
+            n_users=n_users,
+            friends=self.friends,
+            openers_are_targets=True,
+            vocabulary=vocabulary,
+        )
 
     def _with_places(self, told: pd.DataFrame) -> pd.DataFrame:
         position = self.places.index.get_indexer(told.index)

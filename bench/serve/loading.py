@@ -12,10 +12,10 @@ from bench.data.hashing import digest
 from bench.errors import ModelError
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Checkins, Model, Queries
-from bench.registry import Entry
-from bench.registry.description import build_model, settings_class
+from bench.registry import ModelSpec
 from bench.registry.files import are_unchanged
 from bench.registry.fingerprint import fingerprint
+from bench.registry.info import build_model, settings_class
 from bench.registry.versions import code_of
 from bench.serve.history import CHECKIN_COLUMNS
 from bench.serve.saved import Recipe, Saved, Weights
@@ -26,10 +26,10 @@ _PROBED_RANKS = (0, 1, 2, 4, 9, 19)
 _NEWCOMER_CHECKINS = 20
 
 
-def load_model(entry: Entry, saved: Saved, folder: Path) -> tuple[Model, bool]:
+def load_model(spec: ModelSpec, saved: Saved, folder: Path) -> tuple[Model, bool]:
     """The model, and whether it serves newcomers. If its code has changed, it is fitted again, and says so."""
-    recipe, weights, log = with_todays_settings(entry, saved.recipe), saved.weights, saved.history.learned
-    if model := restored(entry, recipe, weights, log):
+    recipe, weights, log = with_todays_settings(spec, saved.recipe), saved.weights, saved.history.learned
+    if model := restored(spec, recipe, weights, log):
         return model, weights.serves_newcomers
     logging.getLogger("poimark").warning(
         "The model in %s was saved by another version of %s, so it is fitted again from the %s check-ins that it "
@@ -37,18 +37,18 @@ def load_model(entry: Entry, saved: Saved, folder: Path) -> tuple[Model, bool]:
         folder,
         recipe.model,
         f"{len(saved.history):,}",
-        f" {shlex.quote(str(entry.file))}" if entry.search_path else "",
+        f" {shlex.quote(str(spec.file))}" if spec.search_path else "",
         shlex.quote(str(folder)),
     )
-    model = build_model(entry, recipe.settings)
+    model = build_model(spec, recipe.settings)
     restore(model, State(), log, recipe)
     return model, serves_newcomers(model, log, recipe)
 
 
-def restored(entry: Entry, recipe: Recipe, weights: Weights, log: Checkins) -> Model | None:
+def restored(spec: ModelSpec, recipe: Recipe, weights: Weights, log: Checkins) -> Model | None:
     """The model with its saved weights, or None if today's code is not theirs."""
-    model = build_model(entry, recipe.settings)
-    if weights.code != code_stamp(entry, model) or not are_unchanged(weights.files, entry):
+    model = build_model(spec, recipe.settings)
+    if weights.code != code_stamp(spec, model) or not are_unchanged(weights.files, spec):
         return None
     if weights.tree is None:
         restore(model, State(), log, recipe)
@@ -61,16 +61,16 @@ def restored(entry: Entry, recipe: Recipe, weights: Weights, log: Checkins) -> M
     return model if are_alike(scores, np.array(weights.probes), 1e-3) else None
 
 
-def with_todays_settings(entry: Entry, recipe: Recipe) -> Recipe:
+def with_todays_settings(spec: ModelSpec, recipe: Recipe) -> Recipe:
     """The recipe, less any settings that the model has lost since."""
-    known = settings_class(entry.load()).model_fields
+    known = settings_class(spec.load()).model_fields
     if lost := sorted(recipe.settings.keys() - known.keys()):
         logging.getLogger("poimark").warning("%s no longer has the settings %s.", recipe.model, ", ".join(lost))
     return replace(recipe, settings={name: value for name, value in recipe.settings.items() if name in known})
 
 
-def code_stamp(entry: Entry, model: Model) -> str:
-    return digest(code_of(entry, model.retriever() or ""), "" if entry.is_ours else fingerprint(entry))
+def code_stamp(spec: ModelSpec, model: Model) -> str:
+    return digest(code_of(spec, model.retriever() or ""), "" if spec.is_ours else fingerprint(spec))
 
 
 def probe_scores(model: Model, log: Checkins, recipe: Recipe) -> np.ndarray:

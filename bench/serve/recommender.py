@@ -14,7 +14,7 @@ import torch
 
 from bench.data.datasets import load_dataset
 from bench.data.log import Log, build_log
-from bench.data.source import Source, Table
+from bench.data.source import Source, TableLike
 from bench.errors import InputError, NoCheckinsError
 from bench.serve.clock import clock_times
 from bench.serve.intake import without_future
@@ -45,13 +45,13 @@ class Recommender:
         folder: str | Path,
         *,
         model: str | Path | None = None,
-        since: "Table | None" = None,
-        exclude: "Table | Iterable[str] | None" = None,
+        since: "TableLike | None" = None,
+        exclude: "TableLike | Iterable[str] | None" = None,
     ) -> None:
         saved = Saved.read(Path(folder))
         self.recipe, self._history = saved.recipe, saved.history
         with _LOCK, _callers_random_state_kept():
-            self._model, serves_newcomers = load_model(self.recipe.entry(model), saved, Path(folder))
+            self._model, serves_newcomers = load_model(self.recipe.spec(model), saved, Path(folder))
         self._is_served = None if serves_newcomers else served_users(saved.history)
         self._ranker: Ranker | None = None
         if since is not None:
@@ -112,7 +112,7 @@ class Recommender:
             row |= {"lat": position[0, 0], "lon": position[0, 1], "rating": np.nan if rating is None else rating}
             self._add(build_log(pd.DataFrame([row])))
 
-    def add_checkins(self, checkins: Table) -> None:
+    def add_checkins(self, checkins: TableLike) -> None:
         """The same for a file or DataFrame in the export's layout. Rows that are known already are passed over."""
         reading = {name: value for name, value in self.recipe.reading.items() if name not in ("city", "bbox")}
         with suppress(NoCheckinsError):
@@ -140,7 +140,7 @@ class Recommender:
     def _clock(self, moments: np.ndarray, at: np.ndarray, last: np.ndarray) -> np.ndarray:
         return clock_times(self._history, self.recipe.reading.get("timezone"), moments, at, last)
 
-    def _closed_places(self, places: "Table | Iterable[str]") -> list[str]:
+    def _closed_places(self, places: "TableLike | Iterable[str]") -> list[str]:
         listed = read_place_list(places, self.recipe.reading.get("columns", {})).index
         if len(unknown := listed.difference(self._history.places.index)):
             _warn("%d of the %d excluded places, such as %r, are not known.", len(unknown), len(listed), unknown[0])

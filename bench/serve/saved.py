@@ -12,7 +12,7 @@ from bench.archive import DAMAGE, dump_archive, read_archive
 from bench.cache import atomic_write, copy_permissions
 from bench.errors import InputError
 from bench.kit import Catalogue
-from bench.registry import Entry, find_model, registered_models
+from bench.registry import ModelSpec, find_model, registered_models
 from bench.serve.history import History
 from bench.serve.places import UNKNOWN_PLACE, place_table
 from bench.serve.privacy import Held, held_by_visits
@@ -50,14 +50,14 @@ class Recipe:
     min_rating: float | None = None
     """The lowest rating that is not a bad review."""
 
-    def entry(self, named: str | Path | None) -> Entry:
+    def spec(self, named: str | Path | None) -> ModelSpec:
         """A folder cannot make poimark run code: any but a registered model must be named by the user."""
         if named is None and self.model not in registered_models():
             raise InputError(f"The saved model, {self.model!r}, is not a registered one. Name its file too.")
-        entry = find_model(str(named or self.model))
-        if entry.name != self.model:
-            raise InputError(f"The saved model is {self.model!r}, not {entry.name!r}.")
-        return entry
+        spec = find_model(str(named or self.model))
+        if spec.name != self.model:
+            raise InputError(f"The saved model is {self.model!r}, not {spec.name!r}.")
+        return spec
 
 
 @dataclass(frozen=True, eq=False)

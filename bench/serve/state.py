@@ -13,7 +13,7 @@ from bench.evaluate.harness import seeded_context
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Checkins, Context, Model
 from bench.kit.training import EpochModel
-from bench.registry.description import build_retriever
+from bench.registry.info import build_retriever
 from bench.serve.saved import Recipe
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from bench.data.hashing import digest
 from bench.errors import InputError, unknown_name
-from bench.run.contestants import Contestant, described, enter_models, on_main_tasks
 from bench.run.executors import Executor
 from bench.run.request import Request
+from bench.run.resolving import ResolvedModel, described, on_main_tasks, resolve_models
 from bench.run.runner import Run
 from bench.run.store import Store
 
@@ -32,21 +32,19 @@ class Study:
     def start(self, request: Request, store: Store, executor: Executor) -> Run:
         """Variants that are stored already, here or on a leaderboard, are reused."""
         name = f"{self.kind}-{digest(self.model, list(self.axes), self.base)}"
-        shelf = Store(store.root / "studies" / name)
-        run = Run(replace(request, variants=self.variants), store, executor, shelf)
-        shelf.write_json("study.json", asdict(self))
+        study_store = Store(store.root / "studies" / name)
+        run = Run(replace(request, variants=self.variants), store, executor, study_store)
+        study_store.write_json("study.json", asdict(self))
         return run
 
 
 def plan_ablation(request: Request, store: Store) -> tuple[Study, Request]:
     model, request = _contestant(request, store)
-    if not model.description.ablations:
-        raise InputError(f"{model.entry.name} declares no ablations. Give its class `ablations = {{name: settings}}`.")
-    for changes in model.description.ablations.values():
+    if not model.info.ablations:
+        raise InputError(f"{model.spec.name} declares no ablations. Give its class `ablations = {{name: settings}}`.")
+    for changes in model.info.ablations.values():
         _check_keys(model, changes)
-    return Study(
-        "ablation", model.entry.name, {FULL: {}} | model.description.ablations, {}, _base(request, model)
-    ), request
+    return Study("ablation", model.spec.name, {FULL: {}} | model.info.ablations, {}, _base(request, model)), request
 
 
 def plan_sweep(
@@ -58,16 +56,14 @@ def plan_sweep(
     _check_keys(model, grid)
     points = list(itertools.islice(itertools.product(*grid.values()), _MAX_POINTS + 1))
     if not 1 <= sum(len(values) > 1 for values in grid.values()) <= 2 or len(points) > _MAX_POINTS:
-        declared = f" {model.entry.name} declares: {', '.join(model.description.sweeps)}." * bool(
-            model.description.sweeps
-        )
+        declared = f" {model.spec.name} declares: {', '.join(model.info.sweeps)}." * bool(model.info.sweeps)
         raise InputError(f"Sweep one or two settings over at most {_MAX_POINTS} points, as in width=32,64.{declared}")
     axes: dict[str, list[Any]] = {key: [] for key, values in grid.items() if len(values) > 1}
     variants, refusals = {}, []
     for point in points:
         try:
             changes = dict(request.changes) | dict(zip(grid, point, strict=True))
-            settings = described(model.entry, request.preset, changes, store).settings
+            settings = described(model.spec, request.preset, changes, store).settings
         except InputError as error:
             refusals.append(error)
             continue
@@ -76,7 +72,7 @@ def plan_sweep(
     # A pair may break a rule between two settings, which leaves a hole. A value that never works is a mistake.
     if refusals and any(len(axes[key]) < len(grid[key]) for key in axes):
         raise refusals[0]
-    return Study("sweep", model.entry.name, variants, axes, _base(request, model)), request
+    return Study("sweep", model.spec.name, variants, axes, _base(request, model)), request
 
 
 def point_label(point: Mapping[str, Any]) -> str:
@@ -85,36 +81,36 @@ def point_label(point: Mapping[str, Any]) -> str:
 
 def stored_studies(store: Store) -> list[tuple[Study, Store]]:
     own = {}
-    for shelf in (Store(file.parent) for file in sorted(store.root.glob("studies/*/study.json"))):
-        if study := shelf.read_json("study.json", lambda fields: Study(**fields)):
-            own[shelf.root.name] = study, shelf
+    for study_store in (Store(file.parent) for file in sorted(store.root.glob("studies/*/study.json"))):
+        if study := study_store.read_json("study.json", lambda fields: Study(**fields)):
+            own[study_store.root.name] = study, study_store
     beneath = stored_studies(store.beneath) if store.beneath else []
     return [*own.values(), *(pair for pair in beneath if pair[1].root.name not in own)]
 
 
-def _contestant(request: Request, store: Store) -> tuple[Contestant, Request]:
+def _contestant(request: Request, store: Store) -> tuple[ResolvedModel, Request]:
     """With the request narrowed to the main task, unless it names some. `topk` brings `ctr` along for free."""
-    (model,) = on_main_tasks(request, enter_models(request, store))
+    (model,) = on_main_tasks(request, resolve_models(request, store))
     return model, replace(request, tasks=request.tasks or [*model.tasks, *["ctr"] * (model.tasks == ["topk"])])
 
 
-def _base(request: Request, model: Contestant) -> dict[str, Any]:
-    return {"preset": request.preset, "changed": model.description.changed, "tuned": request.tuned}
+def _base(request: Request, model: ResolvedModel) -> dict[str, Any]:
+    return {"preset": request.preset, "changed": model.info.changed, "tuned": request.tuned}
 
 
-def _parse_grid(words: Sequence[str], model: Contestant) -> dict[str, Sequence[Any]]:
+def _parse_grid(words: Sequence[str], model: ResolvedModel) -> dict[str, Sequence[Any]]:
     grid: dict[str, Sequence[Any]] = {}
     for word in words:
         key, equals, values = word.partition("=")
         if equals:
             grid[key.strip().replace("-", "_")] = list(dict.fromkeys(value.strip() for value in values.split(",")))
-        elif word in model.description.sweeps:
-            grid |= model.description.sweeps[word]
+        elif word in model.info.sweeps:
+            grid |= model.info.sweeps[word]
         else:
-            raise InputError(f"{unknown_name('sweep', word, model.description.sweeps)} Or give KEY=V1,V2.")
+            raise InputError(f"{unknown_name('sweep', word, model.info.sweeps)} Or give KEY=V1,V2.")
     return grid
 
 
-def _check_keys(model: Contestant, changes: Mapping[str, Any]) -> None:
-    for key in changes.keys() - model.description.settings.keys():
-        raise unknown_name(f"{model.entry.name} setting", key, model.description.settings)
+def _check_keys(model: ResolvedModel, changes: Mapping[str, Any]) -> None:
+    for key in changes.keys() - model.info.settings.keys():
+        raise unknown_name(f"{model.spec.name} setting", key, model.info.settings)

@@ -10,13 +10,13 @@ from optuna.trial import FrozenTrial, TrialState
 
 from bench.errors import InputError
 from bench.registry.files import differing
-from bench.run.executors import Executor, Order
+from bench.run.executors import Executor, Submission
 from bench.run.plan import Job
 from bench.run.processes import JobError, LeakingJobError
-from bench.run.seats import Work
+from bench.run.slots import WorkerCall
 from bench.tune.pruning import pruning_bars
 from bench.tune.space import Space
-from bench.tune.trial import Outcome
+from bench.tune.trial import TrialResult
 
 _MAX_TRIALS = 100_000
 _HOPELESS_FAILURES = 5
@@ -66,7 +66,9 @@ class Search:
             settled.clear()
         yield from settled
 
-    def _orders(self, progress: Callable[[int, float, str], None], settled: list[int]) -> Iterator[Order[optuna.Trial]]:
+    def _orders(
+        self, progress: Callable[[int, float, str], None], settled: list[int]
+    ) -> Iterator[Submission[optuna.Trial]]:
         """Trials that need no fit are settled on the spot."""
         while self._wants_more():
             trial = self._ask()
@@ -76,7 +78,7 @@ class Search:
                 settings = self._space.resolve(drawn)
                 trial.set_user_attr("settings", drawn := {name: settings[name] for name in drawn})
                 twin = next((each for each in completed if each.user_attrs["settings"] == drawn), None)
-                known: Outcome | JobError | None = Outcome([], twin.value, seconds=0) if twin else None
+                known: TrialResult | JobError | None = TrialResult([], twin.value, seconds=0) if twin else None
             except InputError as error:
                 known = JobError(str(error))
             if known:
@@ -87,9 +89,9 @@ class Search:
                 [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
             )
             arguments = (settings, bars, self._job.guarding)
-            work = Work("bench.tune.trial:attempt", self._job.contestant.entry, arguments, shares_process=True)
+            work = WorkerCall("bench.tune.trial:attempt", self._job.resolved.spec, arguments, shares_process=True)
             progress(trial.number, 0, "preparing")
-            yield Order(trial, work, self._job.problem, partial(progress, trial.number))
+            yield Submission(trial, work, self._job.problem, partial(progress, trial.number))
 
     def _wants_more(self) -> bool:
         budget, finished = self._budget, self.finished()
@@ -114,7 +116,7 @@ class Search:
     def _tell(self, trial: optuna.Trial, outcome: Any) -> None:
         if isinstance(outcome, LeakingJobError):
             self.study.set_user_attr("leak", str(outcome))
-        if not isinstance(outcome, Outcome):
+        if not isinstance(outcome, TrialResult):
             self.obstacle = outcome if isinstance(outcome, str) else self.obstacle
             trial.set_user_attr("seconds", _seconds_since_start(trial))
             trial.set_user_attr("reason", str(outcome))
@@ -127,7 +129,7 @@ class Search:
         self.study.tell(trial, outcome.value, TrialState.PRUNED if outcome.value is None else TrialState.COMPLETE)
 
     def _note_files(self, files: dict[str, str]) -> None:
-        known = self.study.user_attrs.get("files", self._job.description.files)
+        known = self.study.user_attrs.get("files", self._job.info.files)
         if edited := differing(files, known):
             raise InputError(
                 f"{edited[0]} was edited while its model was being tuned. Tune again to start a new study."

@@ -9,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from bench.errors import InputError
-from bench.registry import Entry
+from bench.registry import ModelSpec
 from bench.run.processes import JobError, Worker
 from bench.tune.suggesting import resolve, suggest
 
@@ -17,9 +17,9 @@ _EDGE = 0.05
 
 
 class Space:
-    def __init__(self, entry: Entry, defaults: dict[str, Any], pinned: list[str]) -> None:
+    def __init__(self, spec: ModelSpec, defaults: dict[str, Any], pinned: list[str]) -> None:
         """`pinned` settings keep their values from `defaults`."""
-        self._entry, self.defaults, self._worker = entry, defaults, Worker()
+        self._entry, self.defaults, self._worker = spec, defaults, Worker()
         self._pinned = {name: defaults[name] for name in pinned}
 
     def is_empty(self) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from bench.registry import Entry
-from bench.registry.description import build_model, settings_class
+from bench.registry import ModelSpec
+from bench.registry.info import build_model, settings_class
 from bench.run.processes import ask_caller
 
 
@@ -15,10 +15,10 @@ class _CallersTrial:
         return lambda name, *arguments, **options: ask_caller(method, name, arguments, options)
 
 
-def suggest(entry: Entry) -> dict[str, Any]:
+def suggest(spec: ModelSpec) -> dict[str, Any]:
     trial: Any = _CallersTrial()
-    return dict(settings_class(entry.load()).suggest(trial))
+    return dict(settings_class(spec.load()).suggest(trial))
 
 
-def resolve(entry: Entry, settings: dict[str, Any]) -> dict[str, Any]:
-    return build_model(entry, settings).settings.model_dump(mode="json")
+def resolve(spec: ModelSpec, settings: dict[str, Any]) -> dict[str, Any]:
+    return build_model(spec, settings).settings.model_dump(mode="json")

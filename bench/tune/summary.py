@@ -31,7 +31,7 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
     default = next((trial for trial in completed if trial.user_attrs.get("default")), None)
     return Tuning(
         study=study.study_name,
-        model=job.contestant.entry.name,
+        model=job.resolved.spec.name,
         label="" if job.label == job.preset else job.label,
         preset=job.preset,
         dataset=job.dataset.name,
@@ -41,18 +41,18 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
         target_time=job.protocol.target_time,
         task=job.fitted_for,
         metric=PRIMARY[job.fitted_for],
-        code=job.contestant.code,
+        code=job.resolved.code,
         history=[describe_trial(trial) for trial in trials],
         best_trial=best.number,
         best_value=best.values[0],
         best_settings=best.user_attrs["settings"],
-        default_settings=job.description.settings | (default.user_attrs["settings"] if default else {}),
+        default_settings=job.info.settings | (default.user_attrs["settings"] if default else {}),
         default_value=default.value if default else None,
         on_edge=edges(best.params, best.distributions),
         importance=_importance(trials) if with_importance else {},
         recorded=now(),
         pinned=job.pinned,
-        source=job.contestant.source,
+        source=job.resolved.source,
         files=study.user_attrs.get("files", {}),
     )
 

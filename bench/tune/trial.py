@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bench.evaluate.metrics import PRIMARY
-from bench.protocol.cases import Problem
-from bench.registry import Entry
-from bench.registry.description import build_model, build_retriever
+from bench.protocol.problem import Problem
+from bench.registry import ModelSpec
+from bench.registry.info import build_model, build_retriever
 from bench.registry.watching import watch
 from bench.run.guarding import Guarding
 from bench.run.memory import check_memory
@@ -15,7 +15,7 @@ from bench.run.processes import report_progress
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     curve: list[float]
     """What each validation during the fit gave."""
     value: float | None
@@ -30,8 +30,13 @@ class _Pruned(BaseException):
 
 
 def attempt(
-    entry: Entry, problem: Problem, device: str, settings: dict[str, Any], bars: list[float], guarding: Guarding | None
-) -> Outcome | str:
+    spec: ModelSpec,
+    problem: Problem,
+    device: str,
+    settings: dict[str, Any],
+    bars: list[float],
+    guarding: Guarding | None,
+) -> TrialResult | str:
     """The outcome, or why the model cannot run. The fit ends once its best so far is under that validation's bar."""
     from bench.evaluate.harness import Harness
 
@@ -42,8 +47,8 @@ def attempt(
         if bars and max(curve) < bars[min(len(curve), len(bars)) - 1]:
             raise _Pruned
 
-    file_watch = watch(entry)
-    model = build_model(entry, settings)
+    file_watch = watch(spec)
+    model = build_model(spec, settings)
     if reason := model.cannot_run(problem.train):
         return str(reason)
     check_memory(model, problem.train)
@@ -60,4 +65,4 @@ def attempt(
         guarding.check_files(file_watch)
     # The guard's time is left out, so that a budget buys a user's model as many trials as one of ours.
     seconds = time.perf_counter() - start - (guard.seconds if guard else 0)
-    return Outcome(curve, value, seconds, file_watch.files())
+    return TrialResult(curve, value, seconds, file_watch.files())

@@ -16,11 +16,11 @@ from bench.errors import InputError
 from bench.protocol.pipelines import TEST
 from bench.registry.defaults import TunedDefaults, defaults_file, store_defaults
 from bench.registry.files import are_found_here
-from bench.run.contestants import enter_models, on_main_tasks
 from bench.run.executors import Executor
 from bench.run.plan import Job, plan_jobs
 from bench.run.records import Tuning
 from bench.run.request import Request
+from bench.run.resolving import on_main_tasks, resolve_models
 from bench.run.store import Store
 from bench.tune.search import Budget, Search
 from bench.tune.space import Space
@@ -29,7 +29,7 @@ from bench.tune.summary import describe_trial, summarise
 
 
 @dataclass
-class Standing:
+class TuningStatus:
     """Where the tuning of one model for one task stands."""
 
     job: Job
@@ -43,9 +43,9 @@ def check_adoptable(request: Request) -> None:
         raise InputError(
             "--adopt changes a model's defaults, so it takes no --set, --preset, --label or --target-time."
         )
-    for entry in request.entries():
-        if entry.file.is_relative_to(sysconfig.get_path("purelib")):
-            raise InputError(f"--adopt writes beside a model's file, and {entry.name} is in an installed package.")
+    for spec in request.specs():
+        if spec.file.is_relative_to(sysconfig.get_path("purelib")):
+            raise InputError(f"--adopt writes beside a model's file, and {spec.name} is in an installed package.")
 
 
 class Tuner:
@@ -54,79 +54,79 @@ class Tuner:
     def __init__(self, request: Request, budget: Budget, store: Store, executor: Executor, storage: str | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.budget, self._store, self._executor = budget, store, executor
-        contestants = on_main_tasks(request, enter_models(request, store))
+        resolved_models = on_main_tasks(request, resolve_models(request, store))
         self.dataset = load_dataset(request.source)
-        self.jobs = plan_jobs(replace(request, tuned=False), contestants, self.dataset, executor.device, store)
+        self.jobs = plan_jobs(replace(request, tuned=False), resolved_models, self.dataset, executor.device, store)
         store.check_writable()
         self.storage_url = storage or default_storage(store.tuning_folder)
         self._storage = connect(self.storage_url, store.tuning_folder)
-        self.standings: list[Standing] = []
+        self.states: list[TuningStatus] = []
 
     def execute(
         self, progress: Callable[[int, float, str], None] = lambda *_: None
-    ) -> Generator[tuple[Standing, dict[str, Any] | None], None, None]:
+    ) -> Generator[tuple[TuningStatus, dict[str, Any] | None], None, None]:
         """Yield a standing with None as its study opens, then with each trial that ends."""
         for job in self.jobs:
-            model, standing = job.contestant, Standing(job)
-            self.standings.append(standing)
+            model, state = job.resolved, TuningStatus(job)
+            self.states.append(state)
             if model.fault:
-                standing.status, standing.reason = "failed", model.fault
+                state.status, state.reason = "failed", model.fault
                 continue
             if model.left_out:
-                standing.status, standing.reason = "skipped", "too slow for --all. Name it to tune it."
+                state.status, state.reason = "skipped", "too slow for --all. Name it to tune it."
                 continue
-            with closing(Space(model.entry, job.description.settings, model.asked)) as space:
+            with closing(Space(model.spec, job.info.settings, model.asked)) as space:
                 if space.is_empty():
-                    standing.status, standing.reason = "skipped", "it has no settings to search."
+                    state.status, state.reason = "skipped", "it has no settings to search."
                     continue
                 with open_study(self._storage, self._study_name(job), self._store.tuning_folder) as study:
                     search = Search(study, space, job, self.budget)
-                    yield from self._follow(search, standing, progress)
+                    yield from self._follow(search, state, progress)
 
     def adopt(self) -> list[Path]:
         """Make each study's best settings its model's defaults for that task. It returns the files that changed."""
         files = []
-        for job, tuning in ((each.job, each.tuning) for each in self.standings if each.tuning):
-            split, entry = job.problem.split, job.contestant.entry
+        for job, tuning in ((each.job, each.tuning) for each in self.states if each.tuning):
+            split, spec = job.problem.split, job.resolved.spec
             end = int(split.log.time[split.starts[TEST] - 1])
             defaults = TunedDefaults(
                 tuning.best_settings, tuning.data_digest, tuning.protocol, end, tuning.effort, job.dataset.log.identity
             )
-            store_defaults(entry, job.fitted_for, defaults)
-            files.append(defaults_file(entry))
+            store_defaults(spec, job.fitted_for, defaults)
+            files.append(defaults_file(spec))
         return list(dict.fromkeys(files))
 
     def _follow(
-        self, search: Search, standing: Standing, progress: Callable[[int, float, str], None]
-    ) -> Iterator[tuple[Standing, dict[str, Any] | None]]:
+        self, search: Search, state: TuningStatus, progress: Callable[[int, float, str], None]
+    ) -> Iterator[tuple[TuningStatus, dict[str, Any] | None]]:
         def save(with_importance: bool = False) -> None:
-            standing.tuning = summarise(search.study, standing.job, with_importance)
-            if standing.tuning and search.leak:
-                self._store.drop_tuning(standing.tuning)
-                standing.tuning = None
-            elif standing.tuning:
-                self._store.save_tuning(standing.tuning)
+            state.tuning = summarise(search.study, state.job, with_importance)
+            if state.tuning and search.leak:
+                self._store.drop_tuning(state.tuning)
+                state.tuning = None
+            elif state.tuning:
+                self._store.save_tuning(state.tuning)
 
         try:
             save()
-            yield standing, None
+            yield state, None
             for number in search.execute(self._executor, progress):
                 save()
-                yield standing, describe_trial(search.trials()[number])
+                yield state, describe_trial(search.trials()[number])
         finally:
             save(with_importance=True)
         if search.leak:
-            standing.status, standing.reason = "failed", search.leak
-        elif standing.tuning is None:
-            standing.status = "skipped" if search.obstacle else "failed"
-            standing.reason = search.obstacle or f"no trial completed: {search.finished()[-1].user_attrs['reason']}"
+            state.status, state.reason = "failed", search.leak
+        elif state.tuning is None:
+            state.status = "skipped" if search.obstacle else "failed"
+            state.reason = search.obstacle or f"no trial completed: {search.finished()[-1].user_attrs['reason']}"
 
     def _study_name(self, job: Job) -> str:
         """Values from other data, code, files or fixed settings must not mix, so each of those starts a new study."""
-        model = job.contestant
-        opening = f"{model.entry.name}-{job.dataset.name[:60]}-{job.protocol.name}-{job.fitted_for}"
-        code = [model.code, job.description.files, job.is_guarded]
+        model = job.resolved
+        opening = f"{model.spec.name}-{job.dataset.name[:60]}-{job.protocol.name}-{job.fitted_for}"
+        code = [model.code, job.info.files, job.is_guarded]
         question = digest(job.problem.digest, code, job.preset, job.pinned, job.precision)
         # Which files the trials read is known only once they have run.
         names = (f"{opening}-{digest(question, attempt)[:10]}" for attempt in itertools.count())
-        return next(name for name in names if are_found_here(files_of(self._storage, name), model.entry))
+        return next(name for name in names if are_found_here(files_of(self._storage, name), model.spec))

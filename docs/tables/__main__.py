@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from . import claims, standings
+from . import claims, leaderboard
 from .figures import figures
 
 ROOT = Path(__file__).parents[2]
-_TABLES = standings.TABLES | claims.TABLES
+_TABLES = leaderboard.TABLES | claims.TABLES
 _BLOCK = re.compile(r"(?<=<!-- table: )([\w -]+) -->\n.*?(?=<!-- end -->)", re.S)
 
 

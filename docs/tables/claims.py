@@ -3,9 +3,9 @@
 from itertools import product
 
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import Difference, Tally
-from bench.report.standings import Row, Standings
+from bench.report.leaderboard import Leaderboard, Row
 from bench.report.studies import study_records
+from bench.stats.users import Difference, UserSums
 from bench.study.studies import FULL, point_label
 
 from .shipped import HGL_COLUMNS, PROTOCOLS, Table, board, gap_cells, gaps, planned_gap, studies, worded
@@ -28,11 +28,11 @@ def best_overall(model: str, baselines: tuple[str, ...], metrics: tuple[tuple[st
     """It holds if the model beats every baseline of its paper, and fails if any beats it."""
     table = []
     for protocol, (task, metric) in product(PROTOCOLS, metrics):
-        standings = board(task, protocol)
+        leaderboard = board(task, protocol)
         others = sorted(
-            (row for row in standings.rows if row.first.title in baselines), key=lambda row: -row.mean(metric)
+            (row for row in leaderboard.rows if row.first.title in baselines), key=lambda row: -row.mean(metric)
         )
-        found = gaps(standings, standings.find(model), others, metric)
+        found = gaps(leaderboard, leaderboard.find(model), others, metric)
         verdict = next(word for word in ("not held", "undecided", "held") if word in map(worded, found))
         table.append(
             {"Protocol": protocol, "Metric": metric, "Best baseline": f"`{others[0].first.title}`"}
@@ -45,12 +45,12 @@ def best_overall(model: str, baselines: tuple[str, ...], metrics: tuple[tuple[st
 def ablations(model: str) -> Table:
     """The claim is that the full model beats each variant."""
     table = []
-    for study, standings in studies("ablation", model):
-        metric, rows = PRIMARY[standings.board.task], {row.first.label: row for row in standings.rows}
+    for study, leaderboard in studies("ablation", model):
+        metric, rows = PRIMARY[leaderboard.test_set.task], {row.first.label: row for row in leaderboard.rows}
         variants = [rows[label] for label in study.variants if label != FULL]
-        for row, gap in zip(variants, gaps(standings, rows[FULL], variants, metric), strict=True):
+        for row, gap in zip(variants, gaps(leaderboard, rows[FULL], variants, metric), strict=True):
             figures = {"Full": f"{rows[FULL].mean(metric):.4f}", "Variant's": f"{row.mean(metric):.4f}"}
-            question = {"Protocol": standings.board.protocol, "Metric": metric, "Variant": row.first.label}
+            question = {"Protocol": leaderboard.test_set.protocol, "Metric": metric, "Variant": row.first.label}
             table.append(question | figures | _judged(gap))
     return table
 
@@ -59,9 +59,9 @@ def optima(model: str, claimed: tuple[dict[str, float], ...]) -> Table:
     """The claimed point against its strongest rival, which is chosen on validation data."""
     table = []
     for task, point in product(_SWEPT_TASKS, claimed):
-        (standings, rows), own = _sweep(model, list(point), task), point_label(point)
+        (leaderboard, rows), own = _sweep(model, list(point), task), point_label(point)
         rival = next(label for label in rows if label != own)
-        gap = planned_gap(standings, rows[own], rows[rival], PRIMARY[task])
+        gap = planned_gap(leaderboard, rows[own], rows[rival], PRIMARY[task])
         place = f"{list(rows).index(own) + 1} of {len(rows)}"
         points = {"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"}
         table.append({"Metric": PRIMARY[task]} | points | _judged(gap))
@@ -72,36 +72,36 @@ def indifference(model: str, settings: tuple[str, ...]) -> Table:
     """The claim is that a setting does not matter. A test can only refute that."""
     table = []
     for task, setting in product(_SWEPT_TASKS, settings):
-        standings, rows = _sweep(model, [setting], task)
+        leaderboard, rows = _sweep(model, [setting], task)
         best, *_, worst = rows
-        gap = planned_gap(standings, rows[best], rows[worst], PRIMARY[task])
+        gap = planned_gap(leaderboard, rows[best], rows[worst], PRIMARY[task])
         ends = {"Metric": PRIMARY[task], "Best on validation": f"`{best}`", "Worst": f"`{worst}`"}
         table.append(ends | gap_cells(gap) | {"Verdict": worded(gap, ahead="not held")})
     return table
 
 
-def _sweep(model: str, axes: list[str], task: str) -> tuple[Standings, dict[str, Row]]:
+def _sweep(model: str, axes: list[str], task: str) -> tuple[Leaderboard, dict[str, Row]]:
     """Its rows by label, the best on validation data first."""
-    ((study, standings),) = (
+    ((study, leaderboard),) = (
         (study, found)
         for study, found in studies("sweep", model)
-        if (list(study.axes), found.board.task) == (axes, task)
+        if (list(study.axes), found.test_set.task) == (axes, task)
     )
-    records = sorted(study_records(study, standings), key=lambda each: -each["metrics"][PRIMARY[task]])
-    rows = {row.first.label: row for row in standings.rows}
-    return standings, {each["variant"]: rows[each["variant"]] for each in records}
+    records = sorted(study_records(study, leaderboard), key=lambda each: -each["metrics"][PRIMARY[task]])
+    rows = {row.first.label: row for row in leaderboard.rows}
+    return leaderboard, {each["variant"]: rows[each["variant"]] for each in records}
 
 
 def cold_start(model: str, rival: str) -> Table:
     table = []
     for protocol, part, (task, metric) in product(PROTOCOLS, ("least active", "most active"), _HGL_METRICS):
-        standings = board(task, protocol)
-        rows = {name: standings.find(name) for name in (model, rival)}
+        leaderboard = board(task, protocol)
+        rows = {name: leaderboard.find(name) for name in (model, rival)}
         figures = {
-            f"`{name}`": f"{Tally.mean_of(standings.tallies(row, metric, part)).value:.4f}"
+            f"`{name}`": f"{UserSums.mean_of(leaderboard.tallies(row, metric, part)).value:.4f}"
             for name, row in rows.items()
         }
-        gap = planned_gap(standings, rows[model], rows[rival], metric, part)
+        gap = planned_gap(leaderboard, rows[model], rows[rival], metric, part)
         table.append({"Protocol": protocol, "Users": part, "Metric": metric} | figures | _judged(gap))
     return table
 

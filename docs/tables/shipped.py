@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from bench.evaluate.significance import LEVEL, Difference, Tally, differences
-from bench.report.sheet import p_text
-from bench.report.standings import Row, Standings, stored_standings
-from bench.report.studies import studies_with_standings
+from bench.report.leaderboard import Leaderboard, Row, stored_leaderboards
+from bench.report.studies import studies_with_leaderboards
+from bench.report.table import p_text
 from bench.report.verdicts import judge_pairs
 from bench.run.shipped import shipped_store
+from bench.stats.users import LEVEL, Difference, UserSums, differences
 from bench.study.studies import Study
 
 Table = list[dict[str, str]]
@@ -16,37 +16,39 @@ HGL_COLUMNS = {"MRR": ("next", "mrr"), "Acc@5": ("next", "acc@5"), "Acc@10": ("n
 
 
 @cache
-def boards() -> list[Standings]:
-    return stored_standings(shipped_store(), (), (), None)
+def test_sets() -> list[Leaderboard]:
+    return stored_leaderboards(shipped_store(), (), (), None)
 
 
-def board(task: str, protocol: str = "strict", dataset: str = "nyc", target_time: bool = False) -> Standings:
+def board(task: str, protocol: str = "strict", dataset: str = "nyc", target_time: bool = False) -> Leaderboard:
     asked = (dataset, task, protocol, target_time)
     (found,) = (
-        it for it in boards() if (it.board.dataset, it.board.task, it.board.protocol, it.board.target_time) == asked
+        it
+        for it in test_sets()
+        if (it.test_set.dataset, it.test_set.task, it.test_set.protocol, it.test_set.target_time) == asked
     )
     return found
 
 
 @cache
-def studies(kind: str, model: str) -> list[tuple[Study, Standings]]:
+def studies(kind: str, model: str) -> list[tuple[Study, Leaderboard]]:
     return [
-        (study, standings)
-        for study, found in studies_with_standings(shipped_store())
+        (study, leaderboard)
+        for study, found in studies_with_leaderboards(shipped_store())
         if (study.kind, study.model) == (kind, model)
-        for standings in found
+        for leaderboard in found
     ]
 
 
-def gaps(standings: Standings, row: Row, others: list[Row], metric: str) -> list[Difference]:
+def gaps(leaderboard: Leaderboard, row: Row, others: list[Row], metric: str) -> list[Difference]:
     """`row` less each of the others, with the p-values of the whole table."""
-    pairs = judge_pairs(standings, metric)
+    pairs = judge_pairs(leaderboard, metric)
     return [pairs.difference(row.first.title, each.first.title) for each in others]
 
 
-def planned_gap(standings: Standings, row: Row, other: Row, metric: str, part: str = "") -> Difference:
+def planned_gap(leaderboard: Leaderboard, row: Row, other: Row, metric: str, part: str = "") -> Difference:
     """`row` less another, by a test of that pair alone. The pair must have been chosen without the test data."""
-    one, two = (Tally.mean_of(standings.tallies(each, metric, part)) for each in (row, other))
+    one, two = (UserSums.mean_of(leaderboard.tallies(each, metric, part)) for each in (row, other))
     return differences([(one, two)])[0]
 
 

@@ -1,10 +1,10 @@
 """Tables of where the models stand."""
 
 from bench.evaluate.metrics import PRIMARY
-from bench.report.standings import Standings
+from bench.report.leaderboard import Leaderboard
 from bench.report.verdicts import TIED, judge
 
-from .shipped import HGL_COLUMNS, Table, board, boards, gap_cells, gaps, worded
+from .shipped import HGL_COLUMNS, Table, board, gap_cells, gaps, test_sets, worded
 
 _QUESTIONS = {"next": "Next check-in, MRR", "topk": "New places, Recall@20", "ctr": "Visit or not, AUC"}
 _IN_HEADLINE = ("haunt", "frequency", "hgl", "s2dcrec")
@@ -29,13 +29,13 @@ def headline() -> Table:
 
 
 def haunt() -> Table:
-    return [_against_the_best_other(each) for each in boards() if each.find("haunt")]
+    return [_against_the_best_other(each) for each in test_sets() if each.find("haunt")]
 
 
-def _against_the_best_other(standings: Standings) -> dict[str, str]:
-    board, own, metric = standings.board, standings.find("haunt"), PRIMARY[standings.board.task]
-    others = [row for row in standings.rows if row is not own]
-    gap = gaps(standings, own, others, metric)[0]
+def _against_the_best_other(leaderboard: Leaderboard) -> dict[str, str]:
+    board, own, metric = leaderboard.test_set, leaderboard.find("haunt"), PRIMARY[leaderboard.test_set.task]
+    others = [row for row in leaderboard.rows if row is not own]
+    gap = gaps(leaderboard, own, others, metric)[0]
     return {
         "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', told the time' * board.target_time}",
         "Haunt": f"{own.mean(metric):.4f}",

@@ -53,10 +53,6 @@ class Hgl(NextPoiModel):
     version = 1
     cost = 60
     needs_coordinates = True
-    published: ClassVar = {
-        "nyc": {"acc@5": 0.5468, "acc@10": 0.6267, "mrr": 0.3915},
-        "tky": {"acc@5": 0.5341, "acc@10": 0.6061, "mrr": 0.4093},
-    }
     ablations: ClassVar = {"no global level": {"global_level": False}, "no hierarchy": {"hierarchy": False}}
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -52,7 +52,6 @@ class S2dcrec(PairwiseModel):
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 35
-    published: ClassVar = {"nyc": {"auc": 0.7660, "f1": 0.6825, "hr@10": 0.470}}
     ablations: ClassVar = {
         "w/o S": {"spatio_temporal_channel": False},
         "w/o Sem": {"semantic_channel": False},

@@ -7,7 +7,7 @@ from bench.audit.checks import audit
 from bench.evaluate.scoring import score_matrix
 from bench.protocol.options import FITTED_FOR
 from bench.registry import find_model, registered_models
-from bench.registry.description import describe
+from bench.registry.info import describe
 from support import fitted, model_of
 
 every_model = pytest.mark.parametrize("name", registered_models())
@@ -25,16 +25,16 @@ def test_passes_the_audit(name, offline):
 
 @every_model
 def test_ours_declare_a_version_that_can_be_read_without_importing(name):
-    entry = find_model(name)
-    assert entry.version() == entry.load().version > 0 or not entry.is_ours
+    spec = find_model(name)
+    assert spec.version() == spec.load().version > 0 or not spec.is_ours
 
 
 @every_model
 def test_presets_search_space_and_listing(name):
-    entry = find_model(name)
-    summary, tasks = entry.skim()
+    spec = find_model(name)
+    summary, tasks = spec.skim()
     assert summary
-    assert list(tasks) == describe(entry, "default", {}).tasks == describe(entry, "paper", {}).tasks
+    assert list(tasks) == describe(spec, "default", {}).tasks == describe(spec, "paper", {}).tasks
     kind, study = type(model_of(name).settings), optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     drawn = {kind(**kind.suggest(study.ask())).model_dump_json() for _ in range(20)}
     assert len(drawn) > 1 or not kind.model_fields

@@ -23,7 +23,7 @@ from support import (
 )
 
 pytestmark = pytest.mark.usefixtures("float64")
-SEQUENCE_MODELS = [name for name, entry in registered_models().items() if issubclass(entry.load(), SequenceModel)]
+SEQUENCE_MODELS = [name for name, spec in registered_models().items() if issubclass(spec.load(), SequenceModel)]
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bench.evaluate.metrics import PRIMARY
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from speed.peers import PAIRS, SHARED
 from support import fitted
 

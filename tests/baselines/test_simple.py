@@ -8,8 +8,8 @@ from scipy import sparse
 from bench.data.datasets import load_dataset
 from bench.kit import Queries
 from bench.kit.geo import distance_km
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from poimark_baselines.ials import solve_rows
 from support import DAY, checkins_of, context_for, fitted, model_of
 

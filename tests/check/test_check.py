@@ -199,7 +199,7 @@ def test_nothing_to_compare(check, words, message):
 def test_the_shipped_tables_follow_from_their_ranks_and_demo_has_every_model():
     assert set(api.check(tables_only=True)["status"]) == {"same"}
     rows = api.leaderboard(dataset="demo", out=shipped_store().root)
-    assert set(rows["model"]) == {name for name, entry in registered_models().items() if entry.load().in_all}
+    assert set(rows["model"]) == {name for name, spec in registered_models().items() if spec.load().in_all}
     assert set(rows["seeds"]) == {3}
 
 

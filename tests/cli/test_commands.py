@@ -55,7 +55,7 @@ def test_all_runs_every_model_on_data_without_categories(town_csv):
     pd.read_csv(town_csv).drop(columns="category").to_csv("plain.csv", index=False)
     results = pd.DataFrame(bench_json("run", "--all", "--dataset", "plain.csv", "--set", "epochs=1"))
     assert {name: set(rows["task"]) for name, rows in results.groupby("model")} == {
-        name: set(entry.skim()[1]) for name, entry in registered_models().items()
+        name: set(spec.skim()[1]) for name, spec in registered_models().items()
     }
     others = results.query("status != 'ok'")
     assert set(zip(others["model"], others["status"], others["reason"], strict=True)) == {

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from bench import api
-from bench.evaluate.confidence_set import compare_all
 from bench.evaluate.metrics import PRIMARY
-from bench.evaluate.significance import Tally, differences
-from bench.report.figures.boards import pairwise_outcomes
+from bench.report.figures.leaderboards import pairwise_outcomes
 from bench.report.findings import finding_of
-from bench.report.standings import stored_standings
+from bench.report.leaderboard import stored_leaderboards
 from bench.report.verdicts import TIED, judge
 from bench.run.shipped import shipped_store
+from bench.stats.confidence_set import compare_all
+from bench.stats.users import UserSums, differences
 
 USERS = 150
 
@@ -19,7 +19,7 @@ def table(rng, gains, are_alike=True):
     counts, ease = 1 + rng.geometric(0.05, USERS), rng.uniform(0.3, 0.5, USERS)
     spreads = np.full(len(gains), 0.15) if are_alike else rng.uniform(0, 0.25, len(gains))
     chances = [ease + rng.uniform(-1, 1, USERS) * spread + gain for gain, spread in zip(gains, spreads, strict=True)]
-    tallies = [Tally(rng.binomial(counts, each.clip(0, 1)).astype(float), counts.astype(float)) for each in chances]
+    tallies = [UserSums(rng.binomial(counts, each.clip(0, 1)).astype(float), counts.astype(float)) for each in chances]
     return sorted(tallies, key=lambda tally: -tally.value)
 
 
@@ -65,11 +65,11 @@ def test_a_gap_is_significant_just_when_it_exceeds_the_least_gap():
 
 
 def test_marks_sentences_pairs_and_compare_agree_on_every_shipped_board():
-    for standings in stored_standings(shipped_store(), (), (), None):
-        figures = judge(standings, PRIMARY[standings.board.task]).figures
-        is_tied = [figures[row.first.title].mark == TIED for row in standings.rows[1:]]
-        assert (pairwise_outcomes(standings)[0, 1:] == 0).tolist() == is_tied
-        assert finding_of(standings).is_clear == (not any(is_tied))
+    for leaderboard in stored_leaderboards(shipped_store(), (), (), None):
+        figures = judge(leaderboard, PRIMARY[leaderboard.test_set.task]).figures
+        is_tied = [figures[row.first.title].mark == TIED for row in leaderboard.rows[1:]]
+        assert (pairwise_outcomes(leaderboard)[0, 1:] == 0).tolist() == is_tied
+        assert finding_of(leaderboard).is_clear == (not any(is_tied))
     where = {"shipped": True, "dataset": "nyc", "protocol": "strict", "tasks": "next"}
     p = api.leaderboard(against="hgl", **where).set_index("model").loc["plspl", "p"]["mrr"]
     assert api.compare("plspl", "hgl", **where).loc[0, "p_adjusted"] == p

@@ -10,8 +10,8 @@ from bench.evaluate import scoring
 from bench.evaluate.harness import Harness
 from bench.evaluate.metrics import MISS
 from bench.kit import Model, ModelError, Settings
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from support import dataset_of, fitted, model_of
 
 

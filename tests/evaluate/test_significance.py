@@ -3,10 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
-from bench.evaluate import significance
+from bench.stats import users as significance
 from bench.evaluate.metrics import auc, ctr_metrics, ranking_metrics
-from bench.evaluate.significance import Tally, differences, holm, intervals
 from bench.evaluate.tallies import tally_answers
+from bench.stats.users import UserSums, differences, holm, intervals
 
 USERS, WORLDS = 200, 1000
 
@@ -22,7 +22,7 @@ def simulate(gain, seed=0, users=USERS, worlds=WORLDS):
 
 
 def tallied(worlds, users=USERS):
-    return [tuple(Tally.of(each, user, users) for each in hits) for user, hits in worlds]
+    return [tuple(UserSums.of(each, user, users) for each in hits) for user, hits in worlds]
 
 
 def test_false_positives_are_near_5_percent_where_a_test_of_queries_fails():
@@ -51,10 +51,10 @@ def test_dealing_many_users_into_blocks_keeps_the_level(monkeypatch):
 def test_p_is_that_of_all_sign_flips_and_never_zero():
     gaps, ones = np.array([3.0, 1, -2, 4, 1, 2, -1, 2]), np.ones(8)
     exact = np.mean([abs(gaps @ signs) >= gaps.sum() for signs in itertools.product((1, -1), repeat=8)])
-    nothing = Tally(0 * ones, ones)
-    found, same = differences([(Tally(gaps, ones), nothing), (nothing, nothing)])
+    nothing = UserSums(0 * ones, ones)
+    found, same = differences([(UserSums(gaps, ones), nothing), (nothing, nothing)])
     assert (found.p, same.p, same.interval) == (pytest.approx(exact, abs=0.015), 1, (0, 0))
-    assert differences([(Tally(np.ones(60), np.ones(60)), Tally(np.zeros(60), np.ones(60)))])[0].p == 1 / 10_001
+    assert differences([(UserSums(np.ones(60), np.ones(60)), UserSums(np.zeros(60), np.ones(60)))])[0].p == 1 / 10_001
 
 
 def test_holm_by_hand():

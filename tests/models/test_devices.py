@@ -11,14 +11,14 @@ from bench.evaluate.scoring import score_matrix
 from bench.kit.training import EpochModel, NeuralModel
 from bench.protocol.options import FITTED_FOR
 from bench.registry import find_model, registered_models
-from bench.registry.description import build_retriever
+from bench.registry.info import build_retriever
 from bench.run.job import perform
 from pretend_gpu import DEVICE, PretendGpu
 from support import context_for, fitted, model_of, write_model
 
 needs_gpu = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 NEURAL = [
-    name for name, entry in registered_models().items() if issubclass(entry.load(), NeuralModel) and entry.load().in_all
+    name for name, spec in registered_models().items() if issubclass(spec.load(), NeuralModel) and spec.load().in_all
 ]
 # KGRec chooses each step's subgraph on the host, by that step's weights.
 WAITS_PER_STEP = {"kgrec": 1}

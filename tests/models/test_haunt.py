@@ -7,8 +7,8 @@ from bench.evaluate.scoring import score_matrix
 from bench.kit import Queries
 from bench.kit.queries import training_queries
 from bench.kit.ragged import Ragged
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from poimark_models.haunt.candidates import HAUNT_COLUMNS, Scout, _shortlist
 from poimark_models.haunt.habits import HABIT_COLUMNS
 from support import DAY, HOUR, dataset_of, fitted, model_of

@@ -11,8 +11,8 @@ from sklearn.cluster import DBSCAN
 
 from bench.kit import ModelError, text
 from bench.kit.geo import distance_km
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from poimark_models.hgl.features import category_vectors
 from poimark_models.hgl.regions import find_regions
 from poimark_models.hgl.settings import HglSettings

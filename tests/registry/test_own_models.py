@@ -69,14 +69,14 @@ def test_an_entry_point_registers_a_packaged_model(town_csv, tmp_path, monkeypat
 
 
 def test_a_file_named_like_one_of_ours_gets_its_own_row(tmp_path):
-    entry = find_model(str(write_model(tmp_path, "markov")))
-    assert entry.name == "markov.py"
-    assert fingerprint(entry) != fingerprint(find_model("markov"))
+    spec = find_model(str(write_model(tmp_path, "markov")))
+    assert spec.name == "markov.py"
+    assert fingerprint(spec) != fingerprint(find_model("markov"))
 
 
 def test_a_folder_model_covers_all_its_files():
-    entry = find_model("hgl")
-    assert set(local_files(entry)) == set(entry.file.parent.glob("*.py"))
+    spec = find_model("hgl")
+    assert set(local_files(spec)) == set(spec.file.parent.glob("*.py"))
 
 
 @pytest.mark.parametrize(

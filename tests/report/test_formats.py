@@ -10,7 +10,7 @@ import pytest
 from bench import api
 from bench.errors import InputError
 from bench.report.formats import FORMATS
-from bench.report.sheet import Column, Figure, Line, Sheet
+from bench.report.table import Column, Figure, Line, Table
 from support import bench, bench_json
 
 AWKWARD = r"a|b <i>$x_1$ & 5% \input{x} [@optuna] α"
@@ -83,10 +83,10 @@ def test_latex_marks_the_best_and_cites_what_it_lists(stored):
 
 
 def test_text_stays_text_in_every_format():
-    sheet = Sheet("t", "model", [Line("k", "=1+1 " + AWKWARD)], [Column("@gap", {"k": Figure(-0.5)})])
-    assert FORMATS["csv"]([sheet]) == f"model,'@gap\n'=1+1 {AWKWARD},-0.5"
-    assert r"a\|b \<i\>\$x_1\$ \& 5% \\input{x} \[@optuna\]" in FORMATS["markdown"]([sheet])
-    assert r"\$x\_1\$ \& 5\% {\textbackslash}input\{x\}" in FORMATS["latex"]([sheet])
+    table = Table("t", "model", [Line("k", "=1+1 " + AWKWARD)], [Column("@gap", {"k": Figure(-0.5)})])
+    assert FORMATS["csv"]([table]) == f"model,'@gap\n'=1+1 {AWKWARD},-0.5"
+    assert r"a\|b \<i\>\$x_1\$ \& 5% \\input{x} \[@optuna\]" in FORMATS["markdown"]([table])
+    assert r"\$x\_1\$ \& 5\% {\textbackslash}input\{x\}" in FORMATS["latex"]([table])
 
 
 def test_a_csv_file_tells_the_boards_of_one_name_apart(town_csv):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from bench import api
-from bench.report.figures.boards import pairwise_outcomes, pareto_front
 from bench.report.figures.canvas import canvas, label_points, settle
-from bench.report.standings import stored_standings
+from bench.report.figures.leaderboards import pairwise_outcomes, pareto_front
+from bench.report.leaderboard import stored_leaderboards
 from bench.run.store import Store
 from support import ROOT, bench_json
 
@@ -48,8 +48,8 @@ def test_the_page_has_every_part_and_each_figure_is_saved(stored):
 
 
 def test_the_case_study_holds_attention_that_adds_up_and_no_position(stored, town):
-    (standings,) = stored_standings(Store(stored), [], ["next"], None)
-    facts, case = Store(stored).exhibits(standings.board, standings.find("hgl").first)
+    (leaderboard,) = stored_leaderboards(Store(stored), [], ["next"], None)
+    facts, case = Store(stored).exhibits(leaderboard.test_set, leaderboard.find("hgl").first)
     assert facts["rows"]["regions"]["count"] * facts["rows"]["regions"]["mean members"] == pytest.approx(
         len(town["next"].train)
     )
@@ -59,8 +59,8 @@ def test_the_case_study_holds_attention_that_adds_up_and_no_position(stored, tow
 
 
 def test_pairs_have_the_direction_of_their_gap(stored):
-    (standings,) = stored_standings(Store(stored), [], ["next"], None)
-    outcomes, last = pairwise_outcomes(standings), standings.rows.index(standings.find("popularity"))
+    (leaderboard,) = stored_leaderboards(Store(stored), [], ["next"], None)
+    outcomes, last = pairwise_outcomes(leaderboard), leaderboard.rows.index(leaderboard.find("popularity"))
     assert (outcomes[0, last], outcomes[last, 0], outcomes[0, 1]) == (1, -1, 0)
 
 

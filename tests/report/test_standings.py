@@ -6,9 +6,9 @@ from bench import api
 from bench.errors import InputError
 from bench.report.captions import hardware_of
 from bench.report.console import make_console
-from bench.report.leaderboards import View, leaderboard_sheets
-from bench.report.standings import make_standings
-from bench.report.terminal import print_sheet
+from bench.report.leaderboard import make_leaderboard
+from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.terminal import show_in_terminal
 from bench.run.store import Store
 
 
@@ -33,33 +33,33 @@ def test_only_seeds_are_pooled_and_other_queries_get_another_board(town_csv):
     api.run("frequency", dataset=town_csv, target_time=True)
     assert api.leaderboard()["board"].nunique() == 2
     store = Store("results")
-    one, other = store.boards()
+    one, other = store.test_sets()
     with pytest.raises(InputError, match="scored on other queries"):
-        make_standings(one, store.results(one) + store.results(other))
+        make_leaderboard(one, store.results(one) + store.results(other))
 
 
 def test_the_table_keeps_text_as_text_and_numbers_whole(town_csv, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     mrr = api.run("frequency", dataset=town_csv, tasks="next", label="[red]:smile:[/x]")["mrr"].item()
-    (board,) = Store("results").boards()
-    (result,) = Store("results").results(board)
-    standings = make_standings(board, [replace(result, code="old", published={"mrr": 0.1234})])
-    print_sheet(make_console(), *leaderboard_sheets([standings], View()))
+    (test_set,) = Store("results").test_sets()
+    (result,) = Store("results").results(test_set)
+    leaderboard = make_leaderboard(test_set, [replace(result, code="old", published={"mrr": 0.1234})])
+    show_in_terminal(make_console(), *leaderboard_tables([leaderboard], View()))
     printed = capsys.readouterr().out
-    ceiling = f"{board.reachable.mean():.4f}"
+    ceiling = f"{test_set.reachable.mean():.4f}"
     for part in ("frequency ([red]:smile:[/x])", f"{mrr:.4f}", "0.1234", ceiling, "older code", "--protocol published"):
         assert part in printed
 
 
 def test_the_footer_names_the_rows_that_ran_on_other_hardware(town_csv):
     api.run(["frequency", "markov", "popularity"], dataset=town_csv, tasks="next")
-    (board,) = Store("results").boards()
+    (test_set,) = Store("results").test_sets()
     results = [
         replace(each, hardware="a GPU" if each.model == "markov" else "two cores")
-        for each in Store("results").results(board)
+        for each in Store("results").results(test_set)
     ]
-    (sheet,) = leaderboard_sheets([make_standings(board, results)], View())
-    assert "Timed on two cores; markov on a GPU." in " ".join(sheet.footer)
+    (table,) = leaderboard_tables([make_leaderboard(test_set, results)], View())
+    assert "Timed on two cores; markov on a GPU." in " ".join(table.footer)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +72,12 @@ def test_the_footer_names_the_rows_that_ran_on_other_hardware(town_csv):
 )
 def test_costs_pool_only_seeds_that_were_timed_alike_and_metrics_pool_all(town_csv, seeds, seconds, crowded, hardware):
     api.run("frequency", dataset=town_csv, tasks="next")
-    (board,) = Store("results").boards()
-    (result,) = Store("results").results(board)
+    (test_set,) = Store("results").test_sets()
+    (result,) = Store("results").results(test_set)
     results = [
         replace(result, seed=seed, metrics={"mrr": seed / 10}, fit_seconds=fit, beside_others=beside, hardware=where)
         for seed, (fit, beside, where) in enumerate(seeds)
     ]
-    (row,) = make_standings(board, results).rows
+    (row,) = make_leaderboard(test_set, results).rows
     assert (row.mean("fit_seconds"), row.beside_others, hardware_of([row])) == (seconds, crowded, hardware)
     assert row.mean("mrr") == pytest.approx(0.1)

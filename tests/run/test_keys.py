@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from bench import api
 from bench.data.datasets import load_dataset
 from bench.kit.processor import reduced_precision
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
-from bench.run.boards import make_boards
+from bench.protocol.problem import make_problem
+from bench.run.test_sets import make_test_sets
 from support import ROOT, bench, bench_json, write_model, write_tunable
 
 
@@ -209,8 +209,8 @@ def test_no_order_of_a_files_rows_changes_what_a_model_or_the_grader_gets(seed, 
         rows.iloc[order].to_csv("visits.csv", index=False)
         dataset = load_dataset("visits.csv")
         problem = make_problem(dataset, Protocol(protocol, 2), task)
-        boards = make_boards(dataset, problem).values()
-        found.append([problem.digest, *((board.id, board.slices.tobytes()) for board in boards)])
+        test_sets = make_test_sets(dataset, problem).values()
+        found.append([problem.digest, *((test_set.id, test_set.slices.tobytes()) for test_set in test_sets)])
     assert found[0] == found[1]
 
 

@@ -121,10 +121,10 @@ def test_an_unreachable_scheduler_is_a_clear_error(town_csv):
 
 def test_dask_workers_on_one_host_start_at_different_gpus():
     pytest.importorskip("distributed")
-    from bench.run.cluster import first_seat
+    from bench.run.cluster import first_slot
 
     threads = {"tcp://10.0.0.1:1": 2, "tcp://10.0.0.1:2": 1, "tcp://10.0.0.1:3": 1, "tcp://10.0.0.2:1": 4}
-    assert [first_seat(worker, threads) for worker in threads] == [0, 2, 3, 0]
+    assert [first_slot(worker, threads) for worker in threads] == [0, 2, 3, 0]
 
 
 POOL = (

@@ -13,8 +13,8 @@ from bench import api
 from bench.errors import InputError
 from bench.evaluate.scoring import rank_targets
 from bench.kit.jit import compiled
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from bench.run import machine
 from support import bench, dataset_of, write_model, write_tunable
 
@@ -172,16 +172,16 @@ def test_a_gpu_that_runs_no_kernel_is_not_counted(monkeypatch):
 
 def test_a_model_without_a_network_has_one_key_on_any_device(town_csv):
     from bench.data.datasets import load_dataset
-    from bench.run.contestants import enter_models
     from bench.run.plan import plan_jobs
     from bench.run.request import Request
+    from bench.run.resolving import resolve_models
     from bench.run.store import Store
 
     request, store = Request(["markov", "fpmc"]), Store("results")
     on_cpu, on_gpu = (
         [
             job.key("next")
-            for job in plan_jobs(request, enter_models(request, store), load_dataset(town_csv), device, store)
+            for job in plan_jobs(request, resolve_models(request, store), load_dataset(town_csv), device, store)
         ]
         for device in (machine.Device(), machine.Device("cuda", "tf32"))
     )

@@ -49,7 +49,7 @@ def test_pickled_content_is_never_loaded(town_csv):
 
     api.run("markov", dataset=town_csv)
     np.savez(*Path("results").glob("*/markov.*"), json=np.array([Trap()]))
-    assert Store("results").results(*Store("results").boards()) == []
+    assert Store("results").results(*Store("results").test_sets()) == []
     assert not Path("sprung").exists()
 
 
@@ -83,17 +83,17 @@ def test_format_2_opens_with_its_slices_and_tuning(town_csv):
 def test_format_1_opens_and_its_answers_give_its_metrics():
     """`format-1` holds `frequency` on the audit's town, as the first release stored it. Never regenerate it."""
     stored = Store(shutil.copytree(Path(__file__).parent / "format-1", "results"))
-    assert sorted(board.task for board in stored.boards()) == ["ctr", "next", "topk"]
-    for board in stored.boards():
-        (result,) = stored.results(board)
-        if board.task == "ctr":
-            assert ctr_metrics(result.answers, board.query, result.threshold) == pytest.approx(result.metrics)
+    assert sorted(test_set.task for test_set in stored.test_sets()) == ["ctr", "next", "topk"]
+    for test_set in stored.test_sets():
+        (result,) = stored.results(test_set)
+        if test_set.task == "ctr":
+            assert ctr_metrics(result.answers, test_set.query, result.threshold) == pytest.approx(result.metrics)
         else:
-            assert ranking_metrics(board.task, result.answers, board.query) == pytest.approx(result.metrics)
+            assert ranking_metrics(test_set.task, result.answers, test_set.query) == pytest.approx(result.metrics)
     assert api.leaderboard()["model"].tolist() == ["frequency"] * 3
-    stored.save(replace(board, slice_names=["every"], slices=np.ones((1, len(board.query)), bool)), result)
+    stored.save(replace(test_set, slice_names=["every"], slices=np.ones((1, len(test_set.query)), bool)), result)
     assert api.leaderboard(slices=True).loc[0, "slices"] == pytest.approx(
-        {"every": result.metrics[PRIMARY[board.task]]}
+        {"every": result.metrics[PRIMARY[test_set.task]]}
     )
 
 
@@ -122,9 +122,12 @@ def everything(folder):
         return plain_fields(record) | arrays
 
     found = {("tuning", each.study): plain(each) for each in stored.tunings()}
-    for board in stored.boards():
-        found |= {("board", board.id): plain(board), ("portrait", board.id): stored.portrait(board)}
-        found |= {("result", board.id, each.key): plain(each) for each in stored.results(board)}
+    for test_set in stored.test_sets():
+        found |= {
+            ("board", test_set.id): plain(test_set),
+            ("portrait", test_set.id): stored.dataset_statistics(test_set),
+        }
+        found |= {("result", test_set.id, each.key): plain(each) for each in stored.results(test_set)}
     found |= {("memo", path.stem): stored.recall(path.stem, dict) for path in folder.glob(".memo/*")}
     return {name: record for name, record in found.items() if record is not None}
 
@@ -164,8 +167,8 @@ def test_every_byte_of_a_result_and_its_board_is_covered(whole, caplog):
 
 def test_a_record_comes_back_as_it_was_saved(whole):
     source, copy = Store(whole), Store("copy")
-    for board in source.boards():
-        copy.adopt(board, source.results(board), source)
+    for test_set in source.test_sets():
+        copy.adopt(test_set, source.results(test_set), source)
     copied = everything(Path("copy"))
     assert copied == {name: each for name, each in everything(whole).items() if name[0] not in ("memo", "tuning")} != {}
 
@@ -196,6 +199,6 @@ def test_a_renamed_folder_opens_and_a_copy_counts_once(town_csv):
 def test_metrics_come_from_the_stored_ranks(town_csv):
     mrr = api.run("markov", dataset=town_csv)["mrr"].item()
     stored = Store("results")
-    (board,) = stored.boards()
-    stored.save(board, replace(*stored.results(board), metrics={"mrr": 1.0}))
+    (test_set,) = stored.test_sets()
+    stored.save(test_set, replace(*stored.results(test_set), metrics={"mrr": 1.0}))
     assert api.leaderboard()["mrr"].item() == mrr

@@ -42,17 +42,17 @@ def private_places(rows):
     return private
 
 
-def true_reasons(rows, friends, private, entry, at, time):
+def true_reasons(rows, friends, private, spec, at, time):
     rows = rows.assign(before=rows.groupby("user")["poi"].shift())
-    own, there = rows[rows["user"] == entry.user], rows[rows["poi"] == entry.poi]
-    mine, others = there[there["user"] == entry.user], there[there["user"] != entry.user]
+    own, there = rows[rows["user"] == spec.user], rows[rows["poi"] == spec.poi]
+    mine, others = there[there["user"] == spec.user], there[there["user"] != spec.user]
     last = own["poi"].iloc[-1] if len(own) else "nowhere"
     theirs = {
-        *friends.loc[friends["user"] == entry.user, "friend"],
-        *friends.loc[friends["friend"] == entry.user, "user"],
+        *friends.loc[friends["user"] == spec.user, "friend"],
+        *friends.loc[friends["friend"] == spec.user, "user"],
     }
     shared = rows[rows["poi"].isin(set(own["poi"]) - private)].groupby("user")["poi"].nunique()
-    is_public, has_hours = entry.poi not in private, rows["time"].dt.hour.nunique() > 1
+    is_public, has_hours = spec.poi not in private, rows["time"].dt.hour.nunique() > 1
     now = rows["time"].max() if time is None else time if has_hours else time.normalize()
 
     def suits(visits):
@@ -72,7 +72,7 @@ def true_reasons(rows, friends, private, entry, at, time):
         "you have been here before": len(mine) > 0,
         "it is new to you": len(mine) == 0,
     }
-    elsewhere = own[own["poi"] != entry.poi]
+    elsewhere = own[own["poi"] != spec.poi]
     if "category" in rows:
         holds["you like this kind of place"] = (elsewhere["category"] == there["category"].iloc[0]).sum() >= 3
     if "lat" in rows:
@@ -118,8 +118,8 @@ def test_reasons_are_true_and_held_back_places_stay_with_their_visitors(seed):
             held = listed[listed["poi"].isin(private)]
             assert set(zip(held["user"], held["poi"], strict=True)) <= visited
             rarest = listed.drop_duplicates("reason").sample(frac=1, random_state=seed)[:8]
-            for entry in pd.concat([rarest, listed.sample(4, random_state=seed)]).itertuples():
-                reasons = set(entry.reason.split("; "))
-                assert reasons <= true_reasons(known, friends, private, entry, at, time), entry
+            for spec in pd.concat([rarest, listed.sample(4, random_state=seed)]).itertuples():
+                reasons = set(spec.reason.split("; "))
+                assert reasons <= true_reasons(known, friends, private, spec, at, time), spec
                 shown |= reasons
     assert len(shown) >= 5

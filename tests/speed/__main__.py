@@ -19,7 +19,7 @@ SECTIONS = {
     "gpu": gpu.tables,
 }
 
-parser = argparse.ArgumentParser(description=__doc__)
+parser = argparse.ArgumentParser(info=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 parser.add_argument("--model", action="append", help="Only this model's rows. Repeatable.")
 arguments = parser.parse_args()

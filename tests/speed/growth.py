@@ -10,7 +10,7 @@ _UNITS = {"preparing": 1, "step": 1e3, "query": 1e3, "memory": 1 / 1024}
 
 
 def tables(wanted):
-    names = [name for name, entry in registered_models().items() if wanted(name) and entry.load().in_all]
+    names = [name for name, spec in registered_models().items() if wanted(name) and spec.load().in_all]
     rows = []
     for name in names:
         small, large = (measure("steps", name, city(times)) for times in (1, 10))

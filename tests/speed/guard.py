@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench import api
 from bench.registry import find_model
-from bench.registry.description import describe
+from bench.registry.info import describe
 
 from .measure import seconds
 
@@ -16,10 +16,10 @@ def tables(wanted):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name in filter(wanted, _MODELS):
-            entry, file = find_model(name), Path(folder, f"my_{name}.py")
-            parent = entry.load().__name__
-            file.write_text(f"from {entry.module} import {parent}\n\n\nclass Mine({parent}):\n    pass\n")
-            settings = describe(entry, "default", {}, "next").settings
+            spec, file = find_model(name), Path(folder, f"my_{name}.py")
+            parent = spec.load().__name__
+            file.write_text(f"from {spec.module} import {parent}\n\n\nclass Mine({parent}):\n    pass\n")
+            settings = describe(spec, "default", {}, "next").settings
             result = api.run(file, tasks="next", settings=settings, out=folder).iloc[0]
             if result["status"] != "ok":
                 raise SystemExit(f"{name} failed: {result['reason']}")

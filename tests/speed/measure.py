@@ -3,13 +3,13 @@
 import sys
 from contextlib import closing
 
-from bench.protocol.cases import make_problem
 from bench.protocol.options import Protocol
+from bench.protocol.problem import make_problem
 from bench.registry import find_model
-from bench.registry.description import build_model, describe
-from bench.run.executors import Order, Resources
+from bench.registry.info import build_model, describe
+from bench.run.executors import Resources, Submission
 from bench.run.processes import JobError, call_isolated
-from bench.run.seats import Work
+from bench.run.slots import WorkerCall
 
 from .inputs import town
 
@@ -18,12 +18,12 @@ _problems = {}
 
 def measure(probe, name, dataset, task=None, protocol="strict", preset="default", device="cpu", **changes):
     """What the function `probe` of probes.py returns. A first, small fit compiles the model's kernels."""
-    entry = find_model(name)
-    description = call_isolated(_describe, entry, preset, changes)
-    task = task or description.tasks[0]
-    work = Work(f"{__package__}.probes:{probe}", entry, (description.settings,))
-    if probe != "steps" and not (entry.member or entry.search_path):
-        _do(Work(f"{__package__}.probes:steps", entry, work.arguments), _problem(town(), "strict", task), device)
+    spec = find_model(name)
+    info = call_isolated(_describe, spec, preset, changes)
+    task = task or info.tasks[0]
+    work = WorkerCall(f"{__package__}.probes:{probe}", spec, (info.settings,))
+    if probe != "steps" and not (spec.member or spec.search_path):
+        _do(WorkerCall(f"{__package__}.probes:steps", spec, work.arguments), _problem(town(), "strict", task), device)
     found = _do(work, _problem(dataset, protocol, task), device)
     print(f"{name} on {dataset.name}: {found}", file=sys.stderr)
     return found
@@ -37,10 +37,10 @@ def gigabytes(megabytes):
     return f"{megabytes / 1024:.1f} GB"
 
 
-def _describe(entry, preset, changes):
+def _describe(spec, preset, changes):
     """With the settings in the model's class, so that tuned defaults do not move a benchmark."""
-    fixed = build_model(entry, {}).settings.model_dump(mode="json") if preset == "default" else {}
-    return describe(entry, preset, fixed | changes)
+    fixed = build_model(spec, {}).settings.model_dump(mode="json") if preset == "default" else {}
+    return describe(spec, preset, fixed | changes)
 
 
 def _problem(dataset, protocol, task):
@@ -51,7 +51,7 @@ def _problem(dataset, protocol, task):
 
 def _do(work, problem, device):
     with closing(Resources(device).open()) as executor:
-        (delivery,) = executor.carry_out(iter([Order(None, work, problem)]))
+        (delivery,) = executor.carry_out(iter([Submission(None, work, problem)]))
     if isinstance(delivery.value, JobError):
-        raise SystemExit(f"{work.entry.name} failed: {delivery.value}\n{delivery.value.trace}")
+        raise SystemExit(f"{work.spec.name} failed: {delivery.value}\n{delivery.value.trace}")
     return delivery.value

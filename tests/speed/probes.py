@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.evaluate.harness import Harness
 from bench.evaluate.metrics import PRIMARY
-from bench.registry.description import build_model, build_retriever
+from bench.registry.info import build_model, build_retriever
 from bench.run.machine import peak_memory_mb
 
 _WARM_UP, _STEPS, _QUERIES = 2, 9, 256
@@ -17,9 +17,9 @@ class _Enough(BaseException):
     pass
 
 
-def epochs(entry, problem, device, settings):
+def epochs(spec, problem, device, settings):
     """Train for all the epochs, then rank the catalogue for every validation query."""
-    harness = _harness(entry, problem, device, settings | {"validate_every": settings["epochs"]})
+    harness = _harness(spec, problem, device, settings | {"validate_every": settings["epochs"]})
     spans = np.diff(harness.fit(seed=0).epoch_spans).ravel().tolist()
     start = harness.clock()
     metric = harness.measure(problem.validation)[PRIMARY[problem.task]]
@@ -27,19 +27,19 @@ def epochs(entry, problem, device, settings):
     return times | {"metric": metric, "memory": peak_memory_mb()}
 
 
-def curve(entry, problem, device, settings):
+def curve(spec, problem, device, settings):
     """The seconds of training so far, and the metric, at each validation."""
-    harness, points = _harness(entry, problem, device, settings), []
+    harness, points = _harness(spec, problem, device, settings), []
     harness.validated = lambda metric: points.append((harness.clock() - start - harness.validation_seconds, metric))
     start = harness.clock()
     harness.fit(seed=0)
     return points
 
 
-def steps(entry, problem, device, settings):
+def steps(spec, problem, device, settings):
     """The median time of a training step, or the whole fit of a model that takes none; then a query's time."""
     unvalidated = {"epochs": 10**6, "validate_every": 10**6} if "validate_every" in settings else {}
-    harness, times, step = _harness(entry, problem, device, settings | unvalidated), [], None
+    harness, times, step = _harness(spec, problem, device, settings | unvalidated), [], None
 
     def progress(share, text):
         if unvalidated and text.startswith("epoch"):
@@ -62,6 +62,6 @@ def steps(entry, problem, device, settings):
     return {"preparing": preparing, "step": step, "query": query, "memory": peak_memory_mb()}
 
 
-def _harness(entry, problem, device, settings):
-    model = build_model(entry, settings)
+def _harness(spec, problem, device, settings):
+    model = build_model(spec, settings)
     return Harness(model, problem, device, retriever=build_retriever(model))

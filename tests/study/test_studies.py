@@ -5,7 +5,7 @@ import pytest
 from bench import api
 from bench.errors import InputError
 from bench.registry import find_model, registered_models
-from bench.registry.description import describe
+from bench.registry.info import describe
 from bench.run.request import Request
 from bench.run.store import Store
 from bench.study.studies import plan_sweep

@@ -96,7 +96,7 @@ def test_the_shipped_defaults_are_the_best_trials_of_the_shipped_studies():
     studies = {(each.model, each.task): (each.best_settings, each.effort) for each in shipped_store().tunings()}
     defaults = {
         (name, task): (each.settings, each.effort)
-        for name, entry in registered_models().items()
-        for task, each in tuned_defaults(entry).items()
+        for name, spec in registered_models().items()
+        for task, each in tuned_defaults(spec).items()
     }
     assert defaults == studies != {}

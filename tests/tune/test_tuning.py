@@ -127,8 +127,8 @@ def test_two_commands_share_a_folder_and_a_study(town_csv, tmp_path):
 
 
 def test_every_search_space_draws_settings_that_its_model_accepts():
-    for name, entry in registered_models().items():
-        space = Space(entry, model_of(name).settings.model_dump(mode="json"), [])
+    for name, spec in registered_models().items():
+        space = Space(spec, model_of(name).settings.model_dump(mode="json"), [])
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
         for _ in range(15):
             drawn = space.draw(study.ask())

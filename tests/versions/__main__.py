@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from bench.registry import find_model, registered_models
-from bench.registry.entries import package_folders
 from bench.registry.fingerprint import local_files
+from bench.registry.specs import package_folders
 
 from . import history
 
@@ -108,6 +108,6 @@ if __name__ == "__main__":
     if not history.has_history(ROOT):
         print("This is no git checkout, so there is no earlier commit to compare with.")
         sys.exit(0)
-    found = list(faults(sys.argv[1:] or [name for name, entry in registered_models().items() if entry.is_ours]))
+    found = list(faults(sys.argv[1:] or [name for name, spec in registered_models().items() if spec.is_ours]))
     print("\n".join(found) or "No scores have changed without a version.")
     sys.exit(1 if found else 0)

@@ -31,8 +31,8 @@ def problems():
     from bench.data.datasets import Dataset
     from bench.data.demo import simulate_city
     from bench.data.log import build_log
-    from bench.protocol.cases import make_problem
     from bench.protocol.options import Protocol
+    from bench.protocol.problem import make_problem
 
     log = simulate_city(users=60, venues=120, days=28)
     users, pois, categories = map(np.array, (log.user_ids, log.poi_ids, log.category_names))
@@ -52,13 +52,13 @@ def probe(name, problem, given, folder):
     from bench.evaluate.harness import Harness
     from bench.evaluate.scoring import score_matrix
     from bench.registry import find_model
-    from bench.registry.description import build_model, build_retriever, describe
+    from bench.registry.info import build_model, build_retriever, describe
     from support import make_tiny_language_model
 
-    entry = find_model(name)
-    settings = describe(entry, "default", _BRIEF | given, problem.task).settings
+    spec = find_model(name)
+    settings = describe(spec, "default", _BRIEF | given, problem.task).settings
     backbone = {"backbone": make_tiny_language_model(folder)} if "backbone" in settings else {}
-    model = build_model(entry, settings | backbone)
+    model = build_model(spec, settings | backbone)
     harness = Harness(model, problem, retriever=build_retriever(model))
     harness.fit(0)
     arrays = {"scores": score_matrix(model, problem.test.sample(_QUERIES).queries)}

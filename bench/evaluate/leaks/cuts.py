@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.protocol.cases import Cases
+from bench.protocol.problem import EvaluationSet
 
 _ROUNDS = 4
 _QUERIES_AT_FIRST, _QUERIES_LATER, _FEWEST_QUERIES = 64, 16, 4
@@ -25,32 +25,34 @@ class Cut:
     """These come before all other cuts."""
 
 
-def plan_cuts(cases: Cases, first_row: int) -> list[Cut]:
+def plan_cuts(evaluation_set: EvaluationSet, first_row: int) -> list[Cut]:
     """Cuts right at the cut-offs of awkward queries, and none before `first_row`, where the period begins."""
-    queries = cases.queries
+    queries = evaluation_set.queries
     earliest = np.maximum(queries.cutoff, first_row)
-    kinds = _awkward_queries(cases, first_row)
+    kinds = _awkward_queries(evaluation_set, first_row)
     most = min(_SCORES_PER_CUT // queries.log.n_pois, max(len(queries) // 64, _QUERIES_LATER))
     cuts: dict[int, Cut] = {}
     for turn in range(_ROUNDS):
         size = max(min(_QUERIES_LATER if turn else _QUERIES_AT_FIRST, most), _FEWEST_QUERIES)
         for anchor in (int(kind[turn]) for kind in kinds if turn < len(kind)):
             row = int(earliest[anchor])
-            spans = (earliest <= row) & (row <= cases.rows)
+            spans = (earliest <= row) & (row <= evaluation_set.rows)
             if anchor not in cuts:
                 cuts[anchor] = Cut(row, _choose(anchor, spans, kinds, size), is_first_of_its_kind=turn == 0)
     return list(cuts.values())
 
 
-def _awkward_queries(cases: Cases, first_row: int) -> list[np.ndarray]:
+def _awkward_queries(evaluation_set: EvaluationSet, first_row: int) -> list[np.ndarray]:
     """For each kind, its queries, the most telling first. The first kind is every query."""
-    queries, log = cases.queries, cases.queries.log
+    queries, log = evaluation_set.queries, evaluation_set.queries.log
     # A leak shows best when the target is a candidate, and is not the place that most models would name anyway.
-    telling = (cases.poi < log.n_pois) * (1 + (cases.poi != queries.last_poi) + (queries.cutoff >= first_row))
+    telling = (evaluation_set.poi < log.n_pois) * (
+        1 + (evaluation_set.poi != queries.last_poi) + (queries.cutoff >= first_row)
+    )
     order = np.lexsort((np.random.default_rng(0).permutation(len(queries)), -telling))
-    gap_seconds = (log.time[cases.rows] - log.time[queries.last])[order]
+    gap_seconds = (log.time[evaluation_set.rows] - log.time[queries.last])[order]
     depth = queries.depth()[order]
-    is_candidate = cases.poi[order] < log.n_pois
+    is_candidate = evaluation_set.poi[order] < log.n_pois
     return [
         order,
         order[gap_seconds == 0],

@@ -9,8 +9,8 @@ import numpy as np
 from bench.errors import LeakError
 from bench.evaluate.leaks.cuts import Cut
 from bench.evaluate.leaks.order import find_swap, rank_of, ranks_within, singles_out
-from bench.protocol.cases import Cases, Problem
 from bench.protocol.pipelines import PART_NAMES
+from bench.protocol.problem import EvaluationSet, Problem
 
 BATCH_ROUNDING = 2**-5
 """A batch of another size is rounded otherwise, which in bfloat16 moves a score by this share of itself."""
@@ -31,14 +31,14 @@ class Probe:
 @dataclass(frozen=True)
 class Evidence:
     problem: Problem
-    cases: Cases
+    evaluation_set: EvaluationSet
     part: int
 
     def compare_logs(self, probes: list[Probe]) -> None:
         """The order of the candidates must be the same on both logs, but for rounding."""
         ranks = {}
         for query, blind, seeing in self._rows(probes):
-            target = int(self.cases.poi[query])
+            target = int(self.evaluation_set.poi[query])
             if swap := find_swap(seeing, blind):
                 is_gain = target < len(blind) and rank_of(seeing, target) < rank_of(blind, target)
                 moved = target if is_gain else swap[0]
@@ -48,13 +48,13 @@ class Evidence:
                 if ranks[query][0] < ranks[query][1] and singles_out(seeing, blind, target):
                     raise self._moved(query, target, *ranks[query])
         if (gained := self._favoured(ranks)) is not None:
-            raise self._moved(gained, int(self.cases.poi[gained]), *ranks[gained])
+            raise self._moved(gained, int(self.evaluation_set.poi[gained]), *ranks[gained])
 
     def compare_with_run(self, probes: list[Probe], real_ranks: np.ndarray, is_random: bool) -> None:
         """The targets must stand in the real run, among all the other queries, where they stood on the cut log."""
         ranks = {}
         for query, blind, _ in self._rows(probes):
-            target, real = int(self.cases.poi[query]), int(real_ranks[query])
+            target, real = int(self.evaluation_set.poi[query]), int(real_ranks[query])
             if target == len(blind):
                 continue
             ranks[query] = real, rank_of(blind, target)
@@ -88,14 +88,14 @@ class Evidence:
         gains = [query for query, (seeing, blind) in ranks.items() if seeing < blind]
         losses = [query for query, (seeing, blind) in ranks.items() if seeing > blind]
         # The same place may be rounded alike in all its queries, so it counts once.
-        won, lost = (len(set(self.cases.poi[queries].tolist())) for queries in (gains, losses))
+        won, lost = (len(set(self.evaluation_set.poi[queries].tolist())) for queries in (gains, losses))
         chance = sum(math.comb(won + lost, fewer) for fewer in range(lost + 1)) / 2 ** (won + lost)
         if chance >= _CHANCE:
             return None
         return max(gains, key=lambda query: ranks[query][1] / ranks[query][0])
 
     def _moved(self, query: int, poi: int, seeing: int, blind: int) -> LeakError:
-        role = "its target, POI" if poi == self.cases.poi[query] else "POI"
+        role = "its target, POI" if poi == self.evaluation_set.poi[query] else "POI"
         change = f"at {blind:,}" if blind != seeing else "among other places"
         return LeakError(
             f"{_READS_LATER_ROWS} {self._query(query)} ranks {role} {self.problem.split.poi_ids[poi]} at {seeing:,} "
@@ -103,14 +103,14 @@ class Evidence:
         )
 
     def _moved_in_run(self, query: int, real: int, apart: int) -> LeakError:
-        target = self.problem.split.poi_ids[self.cases.poi[query]]
+        target = self.problem.split.poi_ids[self.evaluation_set.poi[query]]
         return LeakError(
             f"{_READS_OTHER_QUERIES} {self._query(query)} ranks its target, POI {target}, at {real:,} among all "
             f"queries, and at {apart:,} when no later one is asked."
         )
 
     def _query(self, query: int) -> str:
-        queries = self.cases.queries
+        queries = self.evaluation_set.queries
         user, last = self.problem.split.user_ids[queries.user[query]], queries.last[query]
         when = str(queries.log.time[last].astype("datetime64[s]")).replace("T", " ")
         return f"The {PART_NAMES[self.part]} query of user {user} after row {last:,} ({when} UTC)"

@@ -16,9 +16,9 @@ from bench.evaluate.leaks.evidence import BATCH_ROUNDING, Evidence, Probe
 from bench.evaluate.leaks.order import find_swap
 from bench.evaluate.scoring import score_in_batches, score_pairs
 from bench.kit import Model, Queries
-from bench.protocol.cases import Cases, Problem
 from bench.protocol.negatives import Pairs
 from bench.protocol.pipelines import TEST, VALIDATION
+from bench.protocol.problem import EvaluationSet, Problem
 
 _SHARE_OF_FIT, _LEAST_SECONDS = 0.01, 0.3
 """How long the cuts of one period may take before those that are not required are left out."""
@@ -40,7 +40,12 @@ class LeakGuard:
     """The time that the guard has taken so far."""
 
     def rank(
-        self, model: Model, cases: Cases, rank: Callable[[], np.ndarray], fit_seconds: float, is_last: bool
+        self,
+        model: Model,
+        evaluation_set: EvaluationSet,
+        rank: Callable[[], np.ndarray],
+        fit_seconds: float,
+        is_last: bool,
     ) -> np.ndarray:
         """What `rank` returns, if the model passes. It must not yet have seen the cases' period.
 
@@ -49,9 +54,9 @@ class LeakGuard:
         """
         if self.problem.task != "next":
             return rank()  # The other tasks' queries come with the training rows alone.
-        evidence = Evidence(self.problem, cases, TEST if cases is self.problem.test else VALIDATION)
+        evidence = Evidence(self.problem, evaluation_set, TEST if evaluation_set is self.problem.test else VALIDATION)
         with self._working():
-            cuts = plan_cuts(cases, self.problem.split.starts[evidence.part])
+            cuts = plan_cuts(evaluation_set, self.problem.split.starts[evidence.part])
             required = [cut for cut in cuts if cut.is_first_of_its_kind] if is_last else cuts[:_EARLY_CUTS]
             allowed_seconds = max(_SHARE_OF_FIT * fit_seconds, _LEAST_SECONDS)
             probes, is_random = self._probe(model, evidence, cuts, len(required), allowed_seconds)
@@ -62,11 +67,11 @@ class LeakGuard:
 
     def check_pairs(self, model: Model, scores: np.ndarray) -> None:
         """Score some pairs of `ctr` again, each without the others of its user, which could give its label away."""
-        cases = self.problem.test
-        assert cases.pairs is not None
-        firsts = np.unique(cases.pairs.query, return_index=True)[1]
+        evaluation_set = self.problem.test
+        assert evaluation_set.pairs is not None
+        firsts = np.unique(evaluation_set.pairs.query, return_index=True)[1]
         chosen = firsts[:: len(firsts) // _PAIRS + 1]
-        queries, poi = cases.queries[cases.pairs.query[chosen]], cases.pairs.poi[chosen]
+        queries, poi = evaluation_set.queries[evaluation_set.pairs.query[chosen]], evaluation_set.pairs.poi[chosen]
         with self._working(), self._copy(model) as twin:
 
             def score(column: int) -> np.ndarray:
@@ -79,13 +84,13 @@ class LeakGuard:
         if swap := find_swap(scores[chosen][drawn], alone[drawn], BATCH_ROUNDING):
             pair, column = np.nonzero(drawn)
             found = [(queries.user[pair[at]], poi[pair[at], column[at]]) for at in swap]
-            raise Evidence(self.problem, cases, TEST).swapped_pairs(*found)
+            raise Evidence(self.problem, evaluation_set, TEST).swapped_pairs(*found)
 
     def _probe(
         self, model: Model, evidence: Evidence, cuts: list[Cut], required: int, allowed_seconds: float
     ) -> tuple[list[Probe], bool]:
         """Each cut's scores with and without the later rows, and whether the model scores at random."""
-        queries, start = evidence.cases.queries, time.perf_counter()
+        queries, start = evidence.evaluation_set.queries, time.perf_counter()
         without_future: dict[Cut, np.ndarray] = {}
         for cut in cuts:
             if len(without_future) < required or time.perf_counter() - start < allowed_seconds:
@@ -104,7 +109,7 @@ class LeakGuard:
         return [Probe(cut, scores, with_future[cut]) for cut, scores in without_future.items()], is_random
 
     def _score_cut(self, model: Model, evidence: Evidence, cut: Cut) -> np.ndarray:
-        queries = evidence.cases.queries[cut.queries]
+        queries = evidence.evaluation_set.queries[cut.queries]
         shortened = replace(queries, log=queries.log.head(cut.row))
         try:
             return self._score(model, shortened)

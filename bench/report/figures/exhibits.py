@@ -20,9 +20,9 @@ def exhibit_plot(name: str, model: str, exhibit: dict[str, Any]) -> Plot:
     return Plot(name, f"{model}: {exhibit['title']}.", partial(draw, exhibit))
 
 
-def portrait_plot(name: str, portrait: dict[str, Any]) -> Plot:
-    caption = "{checkins:,} check-ins by {users:,} users, after the protocol's steps.".format(**portrait)
-    return Plot(f"{name}-data", caption, partial(_portrait, portrait))
+def dataset_statistics_plot(name: str, dataset_statistics: dict[str, Any]) -> Plot:
+    caption = "{checkins:,} check-ins by {users:,} users, after the protocol's steps.".format(**dataset_statistics)
+    return Plot(f"{name}-data", caption, partial(_dataset_statistics, dataset_statistics))
 
 
 def _embeddings(exhibit: dict[str, Any]) -> Figure:
@@ -71,11 +71,11 @@ def _case(exhibit: dict[str, Any]) -> Figure:
     return figure
 
 
-def _portrait(portrait: dict[str, Any]) -> Figure:
-    has_map = bool(np.any(portrait.get("visitors", 0)))
+def _dataset_statistics(dataset_statistics: dict[str, Any]) -> Figure:
+    has_map = bool(np.any(dataset_statistics.get("visitors", 0)))
     figure, (periods, hours, *rest) = canvas(6.4 + 3.4 * has_map, 3, 2 + has_map)
-    days, below = np.array(portrait["days"]), np.zeros(len(portrait["days"]) - 1)
-    for name, counts, colour in zip(PART_NAMES, portrait["parts"], (BLUE, COLOURS[4], RED), strict=True):
+    days, below = np.array(dataset_statistics["days"]), np.zeros(len(dataset_statistics["days"]) - 1)
+    for name, counts, colour in zip(PART_NAMES, dataset_statistics["parts"], (BLUE, COLOURS[4], RED), strict=True):
         rate = np.array(counts) / np.diff(days)
         periods.stairs(below + rate, days, baseline=below, fill=True, color=colour, label=name)
         below = below + rate
@@ -83,11 +83,11 @@ def _portrait(portrait: dict[str, Any]) -> Figure:
     periods.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     periods.set(ylabel="check-ins a day", xlabel="date (UTC)")
     periods.legend()
-    hours.bar(range(24), portrait["by_hour"], color=BLUE)
+    hours.bar(range(24), dataset_statistics["by_hour"], color=BLUE)
     hours.set(xlabel="local hour", ylabel="check-ins", xticks=range(0, 24, 6))
     for axes in rest:
-        (south, north), (west, east) = portrait["bounds"]
-        visitors = np.ma.masked_equal(portrait["visitors"], 0)
+        (south, north), (west, east) = dataset_statistics["bounds"]
+        visitors = np.ma.masked_equal(dataset_statistics["visitors"], 0)
         options: Any = {"origin": "lower", "extent": (west, east, south, north), "aspect": "auto", "cmap": "cividis"}
         bar = figure.colorbar(axes.imshow(visitors, norm=LogNorm(), **options), label="visitors")
         plain_ticks(bar.ax.yaxis)

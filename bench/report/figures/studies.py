@@ -9,22 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bench.evaluate.significance import LEVEL
-from bench.report.figures.boards import board_name
 from bench.report.figures.canvas import BLUE, GREY, INK, RED, Plot, canvas, short
+from bench.report.figures.leaderboards import test_set_name
+from bench.report.leaderboard import Leaderboard
 from bench.report.numbers import setting_text
-from bench.report.standings import Standings
 from bench.report.studies import study_records
 from bench.run.records import Tuning
+from bench.stats.users import LEVEL
 from bench.study.studies import Study, point_label
 
 _STUDIES_IN_A_ROW = 4
 
 
-def study_plot(study: Study, standings: Standings) -> Plot:
+def study_plot(study: Study, leaderboard: Leaderboard) -> Plot:
     records, name = (
-        study_records(study, standings),
-        "-".join([board_name(standings.board), study.kind, study.model, *study.axes]),
+        study_records(study, leaderboard),
+        "-".join([test_set_name(leaderboard.test_set), study.kind, study.model, *study.axes]),
     )
     if study.kind == "ablation":
         caption = f"Each variant less the full {study.model}, with 95% intervals. Filled points are significant."

@@ -19,7 +19,7 @@ from bench.protocol.split import Split, make_split
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class EvaluationSet:
     """Queries with their targets. A model is given `queries` and nothing else of this."""
 
     queries: Queries
@@ -36,18 +36,18 @@ class Cases:
     steps: list[Step] = field(default_factory=list)
     """From the part's check-ins to these targets."""
 
-    def sample(self, size: int) -> "Cases":
+    def sample(self, size: int) -> "EvaluationSet":
         """At most `size` queries, spread evenly."""
         if len(self.queries) <= size:
             return self
         return self.take(np.arange(size) * len(self.queries) // size)[0]
 
-    def take(self, chosen: np.ndarray) -> tuple["Cases", np.ndarray]:
+    def take(self, chosen: np.ndarray) -> tuple["EvaluationSet", np.ndarray]:
         """These queries, in this order, for ranking; and the positions that their targets have here."""
         targets = Ragged.from_groups(self.query, len(self.queries)).take(chosen)
         masked = None if self.masked is None else self.masked[chosen]
         kept = targets.values
-        return Cases(self.queries[chosen], targets.owner, self.poi[kept], self.rows[kept], masked), kept
+        return EvaluationSet(self.queries[chosen], targets.owner, self.poi[kept], self.rows[kept], masked), kept
 
     def arrays(self) -> list[np.ndarray | None]:
         """All that is asked and graded, but for the log."""
@@ -66,9 +66,9 @@ class Problem:
     """`next`, or `topk`, which includes `ctr`."""
     split: Split
     train: Checkins
-    validation: Cases
-    test: Cases
-    selection: Cases
+    validation: EvaluationSet
+    test: EvaluationSet
+    selection: EvaluationSet
     """What epochs and settings are chosen on. It is `validation`, except for `next` under `published`, where
     it has every position of the validation period: last check-ins alone are too noisy."""
 
@@ -78,34 +78,34 @@ class Problem:
         log, places = self.split.log, self.train.catalogue
         rows = (log.user, log.poi, log.category, log.time, log.local_time, log.lat, log.lon)
         catalogue = (places.lat, places.lon, places.category, places.category_names)
-        cases = [array for part in (self.validation, self.selection, self.test) for array in part.arrays()]
+        evaluation_set = [array for part in (self.validation, self.selection, self.test) for array in part.arrays()]
         rules = [self.task, self.split.starts, log.n_users, log.openers_are_targets]
-        return digest(rules, *rows, log.friends, *catalogue, *cases)
+        return digest(rules, *rows, log.friends, *catalogue, *evaluation_set)
 
 
 def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:
     split = make_split(dataset, protocol, task)
     train = split.through(TRAIN)
-    validation, test = (make_cases(dataset, split, train, task, part) for part in (VALIDATION, TEST))
+    validation, test = (make_evaluation_set(dataset, split, train, task, part) for part in (VALIDATION, TEST))
     if task != "next":
         validation, test = _with_pairs(split, validation, VALIDATION), _with_pairs(split, test, TEST)
     selection = validation
     if task == "next" and not protocol.is_strict:
-        selection = next_cases(split, train, VALIDATION, every_position=True)
+        selection = next_poi_set(split, train, VALIDATION, every_position=True)
     return Problem(task, split, train, validation, test, selection)
 
 
-def make_cases(dataset: Dataset, split: Split, train: Checkins, task: str, part: int) -> Cases:
+def make_evaluation_set(dataset: Dataset, split: Split, train: Checkins, task: str, part: int) -> EvaluationSet:
     """For ranking, without the pairs of `ctr`."""
-    cases = (next_cases if task == "next" else new_place_cases)(split, train, part)
-    if not (cases.poi < train.n_pois).any():
+    evaluation_set = (next_poi_set if task == "next" else new_poi_set)(split, train, part)
+    if not (evaluation_set.poi < train.n_pois).any():
         wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
         other = "topk" if task == "next" else "next"
         raise InputError(
             f"The {PART_NAMES[part]} split of '{dataset.name}' is empty for the task {task}: no row in it is "
             f"{wanted} at a catalogue POI. Use more data, a lower --min-poi-checkins, or --task {other}."
         )
-    return cases
+    return evaluation_set
 
 
 @dataclass
@@ -118,7 +118,7 @@ class _Targets:
         self.steps.append(Step(name, int(unwanted.sum()), len(self.rows)))
 
 
-def next_cases(split: Split, train: Checkins, part: int, every_position: bool = False) -> Cases:
+def next_poi_set(split: Split, train: Checkins, part: int, every_position: bool = False) -> EvaluationSet:
     """Under `published`, these are STHGCN's sample rules."""
     log, targets = split.through(part), _Targets(split.rows(part))
     if split.protocol.is_strict:
@@ -132,10 +132,10 @@ def next_cases(split: Split, train: Checkins, part: int, every_position: bool = 
         seen = np.isin(log.user[targets.rows], learnt.user) & np.isin(log.poi[targets.rows], answers)
         targets.drop("users or POIs in no training sample", ~seen)
     queries = Queries.before(log, targets.rows, split.protocol.target_time)
-    return Cases(queries, np.arange(len(queries)), log.poi[targets.rows], targets.rows, steps=targets.steps)
+    return EvaluationSet(queries, np.arange(len(queries)), log.poi[targets.rows], targets.rows, steps=targets.steps)
 
 
-def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
+def new_poi_set(split: Split, train: Checkins, part: int) -> EvaluationSet:
     """One query for each user who goes somewhere new, answered from the training rows alone."""
     log, targets = split.log, _Targets(split.rows(part))
     targets.drop("returns to a place", split.is_return[targets.rows])
@@ -145,13 +145,16 @@ def new_place_cases(split: Split, train: Checkins, part: int) -> Cases:
     rows = targets.rows[np.lexsort((log.poi[targets.rows], log.user[targets.rows]))]
     users, query = np.unique(log.user[rows], return_inverse=True)
     before = _visited(log, split.starts[part])[users]
-    return Cases(Queries.after(train, users), query, log.poi[rows], rows, before, steps=targets.steps)
+    return EvaluationSet(Queries.after(train, users), query, log.poi[rows], rows, before, steps=targets.steps)
 
 
-def _with_pairs(split: Split, cases: Cases, part: int) -> Cases:
-    users = cases.queries.user
+def _with_pairs(split: Split, evaluation_set: EvaluationSet, part: int) -> EvaluationSet:
+    users = evaluation_set.queries.user
     by_the_end = _visited(split.log, split.starts[part + 1])[users]
-    return replace(cases, pairs=draw_pairs(split.log.catalogue, users, cases.query, cases.poi, by_the_end))
+    return replace(
+        evaluation_set,
+        pairs=draw_pairs(split.log.catalogue, users, evaluation_set.query, evaluation_set.poi, by_the_end),
+    )
 
 
 def _visited(log: Checkins, end: int) -> sparse.csr_array:

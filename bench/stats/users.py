@@ -14,20 +14,20 @@ _DRAWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class UserSums:
     """A metric as each user's share of its numerator and denominator."""
 
     sums: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, user: np.ndarray, n_users: int) -> "Tally":
+    def of(cls, values: np.ndarray, user: np.ndarray, n_users: int) -> "UserSums":
         """The mean of those values that are not NaN."""
         known = ~np.isnan(values)
         return cls(np.bincount(user[known], values[known], n_users), np.bincount(user, known, n_users))
 
     @classmethod
-    def mean_of(cls, seeds: Sequence["Tally"]) -> "Tally":
+    def mean_of(cls, seeds: Sequence["UserSums"]) -> "UserSums":
         """Seeds are not extra users, so they are averaged before any test."""
         return cls(np.mean([each.sums for each in seeds], axis=0), np.mean([each.counts for each in seeds], axis=0))
 
@@ -44,12 +44,12 @@ class Difference:
     standard_error: float
 
 
-def intervals(tallies: Sequence[Tally]) -> list[tuple[float, float]]:
+def intervals(tallies: Sequence[UserSums]) -> list[tuple[float, float]]:
     """95% percentile intervals, from resampling whole users."""
     return _percentiles(_resampled(*_units(tallies)))
 
 
-def differences(pairs: Sequence[tuple[Tally, Tally]]) -> list[Difference]:
+def differences(pairs: Sequence[tuple[UserSums, UserSums]]) -> list[Difference]:
     """Each first less its second, with a paired bootstrap interval and a two-sided randomisation test."""
     if not pairs:
         return []
@@ -71,7 +71,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1)[np.argsort(order)].tolist()
 
 
-def users_parts(tallies: Sequence[Tally]) -> np.ndarray:
+def users_parts(tallies: Sequence[UserSums]) -> np.ndarray:
     """(units, tallies) each user's part of each value. The difference of two columns is their part of that gap."""
     sums, counts = _units(tallies)
     values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
@@ -88,7 +88,7 @@ def flipped_sums(parts: np.ndarray) -> np.ndarray:
     return np.concatenate(sums)
 
 
-def _units(tallies: Sequence[Tally]) -> tuple[np.ndarray, np.ndarray]:
+def _units(tallies: Sequence[UserSums]) -> tuple[np.ndarray, np.ndarray]:
     """(units, tallies) sums and counts. Very many users are dealt into blocks, which are as independent as they."""
     both = np.array([[each.sums, each.counts] for each in tallies], float).T
     both = both[both[:, 1].any(axis=1)]

@@ -24,7 +24,7 @@ _PACKAGES = ("poimark_models", "poimark_baselines")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelSpec:
     """A model that has not been imported."""
 
     name: str
@@ -76,11 +76,11 @@ class Entry:
             return importlib.import_module(self.module)
         name = f"_poimark_file_{self.file.stem}"
         if getattr(sys.modules.get(name), "__file__", None) != str(self.file):
-            spec = importlib.util.spec_from_file_location(name, self.file)
-            assert spec is not None
-            assert spec.loader is not None
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[name])
+            found_module = importlib.util.spec_from_file_location(name, self.file)
+            assert found_module is not None
+            assert found_module.loader is not None
+            sys.modules[name] = importlib.util.module_from_spec(found_module)
+            found_module.loader.exec_module(sys.modules[name])
         return sys.modules[name]
 
 
@@ -101,54 +101,58 @@ def _declared_version(source: bytes) -> int | None:
 def _prefer_own_folders(root: Path) -> None:
     """A user's `models` folder without `__init__.py` would lose to ours, wherever poimark's checkout is on the path."""
     for name in (package.removeprefix("poimark_") for package in _PACKAGES):
-        if name not in sys.modules and (spec := PathFinder.find_spec(name, [str(root)])) and spec.origin is None:
+        if (
+            name not in sys.modules
+            and (found_module := PathFinder.find_spec(name, [str(root)]))
+            and found_module.origin is None
+        ):
             sys.modules[name] = ModuleType(name)
             sys.modules[name].__path__ = [str(root / name)]
 
 
-def registered_models() -> dict[str, Entry]:
+def registered_models() -> dict[str, ModelSpec]:
     """In our packages, a file, or a folder with a `model.py`, is one model and is named after it."""
     ours = _ours("[!_]*.py", "*/model.py")
     return ours | {point.name: _packaged(point) for point in _entry_points(tuple(sys.path)) if point.name not in ours}
 
 
-def families() -> dict[str, Entry]:
+def families() -> dict[str, ModelSpec]:
     """A folder with a `family.py` offers many models, as `folder:NAME`."""
     return _ours("*/family.py")
 
 
-def find_model(name: str) -> Entry:
+def find_model(name: str) -> ModelSpec:
     """By registered name, as `family:NAME`, or by the path of a Python file."""
-    entries = registered_models()
+    specs = registered_models()
     if name.lower().endswith(".py"):
-        return _from_file(Path(name).expanduser(), entries)
+        return _from_file(Path(name).expanduser(), specs)
     family, _, member = name.partition(":")
     if member and family.lower() in families():
         return replace(families()[family.lower()], name=f"{family.lower()}:{member}", member=member)
-    if entry := entries.get(name, entries.get(name.lower())):
-        return entry
-    raise unknown_name("model", name, [*entries, *(f"{family}:NAME" for family in families())])
+    if spec := specs.get(name, specs.get(name.lower())):
+        return spec
+    raise unknown_name("model", name, [*specs, *(f"{family}:NAME" for family in families())])
 
 
 def package_folders() -> dict[str, Path]:
     """Where each of our two packages of models is installed."""
     folders = {}
     for package in _PACKAGES:
-        spec = importlib.util.find_spec(package)
-        if spec is None or spec.origin is None:
+        found_module = importlib.util.find_spec(package)
+        if found_module is None or found_module.origin is None:
             raise InputError("poimark is not installed. In its folder, run: pip install -c constraints.txt -e .")
-        folders[package] = Path(spec.origin).parent
+        folders[package] = Path(found_module.origin).parent
     return folders
 
 
-def _ours(*patterns: str) -> dict[str, Entry]:
-    entries = {}
+def _ours(*patterns: str) -> dict[str, ModelSpec]:
+    specs = {}
     for package, folder in package_folders().items():
         shipped = importlib.import_module(package).SHIPPED
         for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):
             parts = file.relative_to(folder).with_suffix("").parts
-            entries[parts[0]] = Entry(parts[0], file, ".".join([package, *parts]), is_ours=parts[0] in shipped)
-    return entries
+            specs[parts[0]] = ModelSpec(parts[0], file, ".".join([package, *parts]), is_ours=parts[0] in shipped)
+    return specs
 
 
 @cache
@@ -157,21 +161,21 @@ def _entry_points(search_path: tuple[str, ...]) -> list[metadata.EntryPoint]:
     return sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
 
 
-def _packaged(point: metadata.EntryPoint) -> Entry:
+def _packaged(point: metadata.EntryPoint) -> ModelSpec:
     """Finds the file without importing the package, which may be slow."""
     package, *inner = point.module.split(".")
-    spec = importlib.util.find_spec(package)
-    if spec is not None and spec.origin and not inner:
-        return Entry(point.name, Path(spec.origin), point.module, point.attr or "")
-    for folder in (spec and spec.submodule_search_locations) or []:
+    found_module = importlib.util.find_spec(package)
+    if found_module is not None and found_module.origin and not inner:
+        return ModelSpec(point.name, Path(found_module.origin), point.module, point.attr or "")
+    for folder in (found_module and found_module.submodule_search_locations) or []:
         path = Path(folder).joinpath(*inner)
         for file in (path / "__init__.py", path.with_suffix(".py")):
             if file.is_file():
-                return Entry(point.name, file, point.module, point.attr or "")
+                return ModelSpec(point.name, file, point.module, point.attr or "")
     raise InputError(f"The installed model '{point.name}' points to {point.module}, which is missing. Reinstall it.")
 
 
-def _from_file(path: Path, registered: dict[str, Entry]) -> Entry:
+def _from_file(path: Path, registered: dict[str, ModelSpec]) -> ModelSpec:
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     file = path.resolve()
@@ -182,4 +186,4 @@ def _from_file(path: Path, registered: dict[str, Entry]) -> Entry:
     name = file.parent.name if file.stem == "model" else file.stem
     search_path = tuple(dict.fromkeys([root, file.parent, Path.cwd()]))
     # It must not take the row of a registered model.
-    return Entry(f"{name}.py" if name in registered else name, file, module, search_path=search_path)
+    return ModelSpec(f"{name}.py" if name in registered else name, file, module, search_path=search_path)

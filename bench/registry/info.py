@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import InputError, unknown_name
 from bench.protocol.options import FITTED_FOR, TASKS
 from bench.registry.defaults import defaults_file, tuned_defaults
-from bench.registry.entries import Entry, find_model
+from bench.registry.specs import ModelSpec, find_model
 from bench.registry.watching import watch
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ PRESETS = ("default", "paper")
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelInfo:
     tasks: list[str]
     cost: float
     settings: dict[str, Any]
@@ -38,7 +38,7 @@ class Description:
     """For a user's model, the files that importing it and resolving its settings read."""
 
     @classmethod
-    def unknown(cls) -> "Description":
+    def unknown(cls) -> "ModelInfo":
         """That of a model that could not be imported."""
         return cls(list(TASKS), 0, {}, {}, "", "", True, {}, {}, {}, uses_gpu=False)
 
@@ -48,19 +48,19 @@ def check_preset(preset: str) -> None:
         raise unknown_name("preset", preset, PRESETS)
 
 
-def describe(entry: Entry, preset: str, changes: Mapping[str, Any], task: str = "") -> Description:
+def describe(spec: ModelSpec, preset: str, changes: Mapping[str, Any], task: str = "") -> ModelInfo:
     """Import the model and resolve its settings, by default for its main task. It ignores changes that it lacks."""
-    declared, kind = entry.load().tasks, settings_class(entry.load())
+    declared, kind = spec.load().tasks, settings_class(spec.load())
     for unknown in set(declared) - set(TASKS):
-        raise unknown_name(f"task of {entry.name}", unknown, TASKS)
-    base = dict(kind.paper) if preset == "paper" else _tuned_for(entry, task or next(iter(declared), "next"), kind)
-    model = build_model(entry, base | {key: value for key, value in changes.items() if key in kind.model_fields})
+        raise unknown_name(f"task of {spec.name}", unknown, TASKS)
+    base = dict(kind.paper) if preset == "paper" else _tuned_for(spec, task or next(iter(declared), "next"), kind)
+    model = build_model(spec, base | {key: value for key, value in changes.items() if key in kind.model_fields})
     settings, unchanged = (
         model.settings.model_dump(mode="json"),
-        build_model(entry, base).settings.model_dump(mode="json"),
+        build_model(spec, base).settings.model_dump(mode="json"),
     )
     facts = {name: getattr(model, name) for name in ("tasks", "published", "ablations", "sweeps")}
-    return Description(
+    return ModelInfo(
         cost=float(model.cost),
         settings=settings,
         changed={key: value for key, value in settings.items() if value != unchanged[key]},
@@ -73,10 +73,10 @@ def describe(entry: Entry, preset: str, changes: Mapping[str, Any], task: str = 
     )
 
 
-def describe_with_files(entry: Entry, preset: str, changes: Mapping[str, Any], task: str) -> Description:
+def describe_with_files(spec: ModelSpec, preset: str, changes: Mapping[str, Any], task: str) -> ModelInfo:
     """`describe`, in a process that has not yet imported the model."""
-    file_watch = watch(entry)
-    return replace(describe(entry, preset, changes, task), files=file_watch.files())
+    file_watch = watch(spec)
+    return replace(describe(spec, preset, changes, task), files=file_watch.files())
 
 
 def as_json(value: Any) -> Any:
@@ -90,11 +90,11 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=plain))
 
 
-def _tuned_for(entry: Entry, task: str, kind: "type[Settings]") -> dict[str, Any]:
-    found = tuned_defaults(entry).get(FITTED_FOR[task])
+def _tuned_for(spec: ModelSpec, task: str, kind: "type[Settings]") -> dict[str, Any]:
+    found = tuned_defaults(spec).get(FITTED_FOR[task])
     settings = found.settings if found else {}
     for key in settings.keys() - kind.model_fields.keys():
-        raise InputError(f"{defaults_file(entry)} sets {key}, which {entry.name} no longer has. Remove it there.")
+        raise InputError(f"{defaults_file(spec)} sets {key}, which {spec.name} no longer has. Remove it there.")
     return settings
 
 
@@ -102,19 +102,19 @@ def settings_class(model: "type[Model]") -> "type[Settings]":
     return typing.get_type_hints(model)["settings"]
 
 
-def build_model(entry: Entry, settings: Mapping[str, Any]) -> "Model":
+def build_model(spec: ModelSpec, settings: Mapping[str, Any]) -> "Model":
     from pydantic import ValidationError
 
-    model = entry.load()
-    if entry.member:
-        settings = {**settings, "name": entry.member}
+    model = spec.load()
+    if spec.member:
+        settings = {**settings, "name": spec.member}
     try:
         return model(settings_class(model)(**settings))
     except ValidationError as error:
         fault = error.errors()[0]
         setting = f"{fault['loc'][0]}={fault['input']}: " if fault["loc"] else ""
         reason = fault["msg"].removeprefix("Value error, ")
-        raise InputError(f"Bad setting for {entry.name}: {setting}{reason[0].lower()}{reason[1:]}.") from error
+        raise InputError(f"Bad setting for {spec.name}: {setting}{reason[0].lower()}{reason[1:]}.") from error
 
 
 def build_retriever(model: "Model") -> "Model | None":

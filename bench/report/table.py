@@ -58,7 +58,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Table:
     title: str
     subject: str
     """What the lines are."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.evaluate.significance import FLIPS, LEVEL, Tally, flipped_sums, users_parts
+from bench.stats.users import FLIPS, LEVEL, UserSums, flipped_sums, users_parts
 
 _NO_DIFFERENCE = 1e-12
 _ROUNDING = 1e-9
@@ -29,7 +29,7 @@ class PairTests:
     """How large each pair's gap has to be to count as significant."""
 
 
-def compare_all(tallies: Sequence[Tally]) -> PairTests:
+def compare_all(tallies: Sequence[UserSums]) -> PairTests:
     """Test every pair of these rows, which come best first."""
     parts, count = users_parts(tallies), len(tallies)
     totals, flipped = parts.sum(axis=0), flipped_sums(parts)

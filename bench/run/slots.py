@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.errors import InputError, ModelError
-from bench.protocol.cases import Problem
-from bench.registry import Entry
+from bench.protocol.problem import Problem
+from bench.registry import ModelSpec
 from bench.run.machine import Device, prepare_process, try_gpus
 from bench.run.processes import Progress, Worker, call_named
 
@@ -15,28 +15,28 @@ _held: Problem | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Work:
+class WorkerCall:
     """A call of `function(entry, problem, device, *arguments)` in a worker process."""
 
     function: str
     """`module:name`."""
-    entry: Entry
+    spec: ModelSpec
     arguments: tuple[Any, ...]
     shares_process: bool = False
     """Whether the process stays for the next work on this model and problem, with all that it has prepared."""
 
 
-class Seat:
+class WorkerSlot:
     def __init__(self, number: int, device: Device, threads: int | None) -> None:
         self._number, self._device, self._threads = number, device, threads
         self._worker: Worker | None = None
-        self._serves: tuple[Entry, Problem] | None = None
+        self._serves: tuple[ModelSpec, Problem] | None = None
 
-    def do(self, work: Work, problem: Problem, progress: Progress | None, unwanted: Callable[[], bool]) -> Any:
+    def do(self, work: WorkerCall, problem: Problem, progress: Progress | None, unwanted: Callable[[], bool]) -> Any:
         try:
-            if self._worker is None or self._serves != (work.entry, problem):
+            if self._worker is None or self._serves != (work.spec, problem):
                 self.leave()
-                self._worker, self._serves = Worker(), (work.entry, problem)
+                self._worker, self._serves = Worker(), (work.spec, problem)
                 self._worker.call(_settle, problem, self._device, self._threads, unwanted=unwanted)
             value = self._worker.call(_do, work, self._device.name, self._number, progress=progress, unwanted=unwanted)
         except BaseException:
@@ -52,23 +52,23 @@ class Seat:
         self._worker = self._serves = None
 
 
-class Seats:
+class WorkerSlots:
     """One for each thread that asks."""
 
     def __init__(self, device: Device, threads: int | None) -> None:
         self._device, self._threads = device, threads
-        self._taken: dict[int, Seat] = {}
+        self._taken: dict[int, WorkerSlot] = {}
         self._lock = threading.Lock()
 
-    def mine(self, first_number: int = 0) -> Seat:
+    def mine(self, first_number: int = 0) -> WorkerSlot:
         """Seats take GPUs by their numbers, which start at `first_number` where other workers share the machine."""
         with self._lock:
-            seat = Seat(first_number + len(self._taken), self._device, self._threads)
-            return self._taken.setdefault(threading.get_ident(), seat)
+            slot = WorkerSlot(first_number + len(self._taken), self._device, self._threads)
+            return self._taken.setdefault(threading.get_ident(), slot)
 
     def close(self) -> None:
-        for seat in self._taken.values():
-            seat.leave()
+        for slot in self._taken.values():
+            slot.leave()
 
 
 def _settle(problem: Problem, device: Device, threads: int | None) -> None:
@@ -77,14 +77,14 @@ def _settle(problem: Problem, device: Device, threads: int | None) -> None:
     prepare_process(device, threads)
 
 
-def _do(work: Work, device: str, seat: int) -> Any:
+def _do(work: WorkerCall, device: str, slot: int) -> Any:
     import torch
 
     if device == "cuda":
-        device = f"cuda:{seat % try_gpus()[0]}"
+        device = f"cuda:{slot % try_gpus()[0]}"
     if device != "cpu":
         torch.cuda.set_device(device)
     try:
-        return call_named(work.function, work.entry, _held, device, *work.arguments)
+        return call_named(work.function, work.spec, _held, device, *work.arguments)
     except InputError as error:
         raise ModelError(str(error)) from error  # The request was checked, so this is the fault of one job.

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bench.evaluate.metrics import MISS, PRIMARY
-from bench.evaluate.significance import LEVEL
 from bench.report.figures.canvas import (
     BLUE,
     COLOURS,
@@ -23,30 +22,31 @@ from bench.report.figures.canvas import (
     settle,
     short,
 )
-from bench.report.standings import Standings
+from bench.report.leaderboard import Leaderboard
 from bench.report.verdicts import judge_pairs
-from bench.run.records import Board
+from bench.run.records import TestSet
+from bench.stats.users import LEVEL
 
 _MAX_PAIRED = 30  # More could not be read.
 _LEAST_SECONDS = 0.1
 _CUTOFFS = np.array([1, 2, 3, 5, 10, 20, 50, 100])
 
 
-def board_name(board: Board) -> str:
-    return f"{board.dataset}-{board.protocol}-{board.task}{'-timed' * board.target_time}-{board.id[:4]}"
+def test_set_name(test_set: TestSet) -> str:
+    return f"{test_set.dataset}-{test_set.protocol}-{test_set.task}{'-timed' * test_set.target_time}-{test_set.id[:4]}"
 
 
-def board_plots(standings: Standings) -> list[Plot]:
-    board, count = standings.board, len(standings.rows)
+def test_set_plots(leaderboard: Leaderboard) -> list[Plot]:
+    test_set, count = leaderboard.test_set, len(leaderboard.rows)
     front = "Accuracy against cost. The line joins the models that no other beats on both."
-    plots = [Plot(f"{board_name(board)}-cost", front, partial(_cost, standings))]
-    if board.task != "ctr":
+    plots = [Plot(f"{test_set_name(test_set)}-cost", front, partial(_cost, leaderboard))]
+    if test_set.task != "ctr":
         curves = "How many targets are in the top K. The leading models are named."
-        plots.append(Plot(f"{board_name(board)}-curves", curves, partial(_curves, standings)))
+        plots.append(Plot(f"{test_set_name(test_set)}-curves", curves, partial(_curves, leaderboard)))
     if count > 1:
         which = f"the best {_MAX_PAIRED} models" if count > _MAX_PAIRED else "models"
-        pairs = f"Every pair of {which}, by {PRIMARY[board.task]}, from the tests behind the table's marks."
-        plots.append(Plot(f"{board_name(board)}-pairs", pairs, partial(_pairs, standings)))
+        pairs = f"Every pair of {which}, by {PRIMARY[test_set.task]}, from the tests behind the table's marks."
+        plots.append(Plot(f"{test_set_name(test_set)}-pairs", pairs, partial(_pairs, leaderboard)))
     return plots
 
 
@@ -56,16 +56,16 @@ def pareto_front(cost: np.ndarray, value: np.ndarray) -> np.ndarray:
     return order[value[order] > np.append(-np.inf, np.maximum.accumulate(value[order])[:-1])]
 
 
-def pairwise_outcomes(standings: Standings) -> np.ndarray:
+def pairwise_outcomes(leaderboard: Leaderboard) -> np.ndarray:
     """1 where the row is significantly better than the column, −1 where it is worse, else 0."""
-    p = judge_pairs(standings, PRIMARY[standings.board.task]).p
-    titles = [row.first.title for row in standings.rows[:_MAX_PAIRED]]
+    p = judge_pairs(leaderboard, PRIMARY[leaderboard.test_set.task]).p
+    titles = [row.first.title for row in leaderboard.rows[:_MAX_PAIRED]]
     differ = np.array([[p.get((one, other), 1) < LEVEL for other in titles] for one in titles], float)
     return np.triu(differ) - np.tril(differ)
 
 
-def _cost(standings: Standings) -> Figure:
-    rows, metric = standings.rows, PRIMARY[standings.board.task]
+def _cost(leaderboard: Leaderboard) -> Figure:
+    rows, metric = leaderboard.rows, PRIMARY[leaderboard.test_set.task]
     value = np.array([row.mean(metric) for row in rows])
     seconds = [max((row.mean("fit_seconds") or 0) + (row.mean("score_seconds") or 0), _LEAST_SECONDS) for row in rows]
     costs = {"time to fit and score (s, log scale)": np.array(seconds)}
@@ -88,28 +88,28 @@ def _cost(standings: Standings) -> Figure:
     return figure
 
 
-def _curves(standings: Standings) -> Figure:
-    board, (figure, (axes,)) = standings.board, canvas(5.6, 4.2)
-    weights = 1 / np.bincount(board.query)[board.query] / len(np.unique(board.query))
+def _curves(leaderboard: Leaderboard) -> Figure:
+    test_set, (figure, (axes,)) = leaderboard.test_set, canvas(5.6, 4.2)
+    weights = 1 / np.bincount(test_set.query)[test_set.query] / len(np.unique(test_set.query))
     lines = []
-    for place, row in enumerate(standings.rows):
+    for place, row in enumerate(leaderboard.rows):
         found = [(each.answers != MISS) & (each.answers <= _CUTOFFS[:, None]) for each in row.results]
         style = {"color": GREY, "linewidth": 0.6, "alpha": 0.6, "zorder": 1}
         if place < len(COLOURS):
             style = {"color": COLOURS[place], "marker": MARKERS[place], "markersize": 4, "linewidth": 1.3}
         lines += axes.plot(_CUTOFFS, np.mean(found, axis=0) @ weights, **style)  # type: ignore[arg-type]
-    names = [short(row.first.title) for row in standings.rows[: len(COLOURS)]]
+    names = [short(row.first.title) for row in leaderboard.rows[: len(COLOURS)]]
     names += [f"{len(lines) - len(names)} others"] * (len(lines) > len(names))
     axes.legend(lines[: len(names)], names, loc="upper left")
     log_axis(axes)
-    axes.set(xticks=_CUTOFFS, xlabel="K (log scale)", ylabel=f"test {'acc' if board.task == 'next' else 'recall'}@K")
+    axes.set(xticks=_CUTOFFS, xlabel="K (log scale)", ylabel=f"test {'acc' if test_set.task == 'next' else 'recall'}@K")
     return figure
 
 
-def _pairs(standings: Standings) -> Figure:
-    outcomes = pairwise_outcomes(standings)
+def _pairs(leaderboard: Leaderboard) -> Figure:
+    outcomes = pairwise_outcomes(leaderboard)
     np.fill_diagonal(outcomes, np.nan)
-    names, side = [short(row.first.title) for row in standings.rows[: len(outcomes)]], 2.6 + 0.11 * len(outcomes)
+    names, side = [short(row.first.title) for row in leaderboard.rows[: len(outcomes)]], 2.6 + 0.11 * len(outcomes)
     kinds = {"row is worse": RED, "within noise": "#E3E7EA", "row is better": BLUE}
     figure, (axes,) = canvas(max(side, 4.2), side + 0.3)
     axes.pcolormesh(

@@ -9,10 +9,10 @@ from bench.evaluate.beyond import BEYOND
 from bench.evaluate.metrics import PRIMARY
 from bench.report import captions
 from bench.report.citations import references_of
+from bench.report.leaderboard import Leaderboard, Row, check_names
 from bench.report.methods import methods_paragraph
 from bench.report.numbers import counted, duration
-from bench.report.sheet import Column, Figure, Line, Sheet, interval_text, p_text
-from bench.report.standings import Row, Standings, check_names
+from bench.report.table import Column, Figure, Line, Table, interval_text, p_text
 from bench.report.verdicts import Verdict, judge
 
 SHOWN_METRICS = {
@@ -37,57 +37,59 @@ class View:
     beyond: bool = False
     side_by_side: bool = False
 
-    def select(self, tables: list[Standings]) -> list[Standings]:
+    def select(self, leaderboards: list[Leaderboard]) -> list[Leaderboard]:
         """The chosen rows, on the boards that have any of them and any of the chosen metrics."""
-        check_names(tables, [*self.models, *filter(None, [self.against])])
-        known = {name for each in tables for name in each.metric_names}
+        check_names(leaderboards, [*self.models, *filter(None, [self.against])])
+        known = {name for each in leaderboards for name in each.metric_names}
         for name in set(self.metrics) - known:
             raise unknown_name("metric", name, known)
         if self.models:
-            tables = [each.only([*self.models, *filter(None, [self.against])]) for each in tables]
-        tables = [each for each in tables if each.rows and self.metrics_of(each)]
+            leaderboards = [each.only([*self.models, *filter(None, [self.against])]) for each in leaderboards]
+        leaderboards = [each for each in leaderboards if each.rows and self.metrics_of(each)]
         if self.slices:
-            tables = [each for each in tables if each.board.slice_names]
-        if not tables:
+            leaderboards = [each for each in leaderboards if each.test_set.slice_names]
+        if not leaderboards:
             raise InputError("No stored result has these figures. Those from format 1 lack some: run them again.")
-        return tables
+        return leaderboards
 
-    def metrics_of(self, standings: Standings) -> list[str]:
-        usual = SHOWN_METRICS[standings.board.task][: _METRICS_SIDE_BY_SIDE if self.side_by_side else None]
+    def metrics_of(self, leaderboard: Leaderboard) -> list[str]:
+        usual = SHOWN_METRICS[leaderboard.test_set.task][: _METRICS_SIDE_BY_SIDE if self.side_by_side else None]
         wanted = [*self.metrics, *BEYOND] if self.beyond else self.metrics or usual
-        return [name for name in dict.fromkeys(wanted) if name in standings.metric_names]
+        return [name for name in dict.fromkeys(wanted) if name in leaderboard.metric_names]
 
-    def reference_in(self, standings: Standings) -> Row | None:
-        return standings.find(self.against) if self.against else None
+    def reference_in(self, leaderboard: Leaderboard) -> Row | None:
+        return leaderboard.find(self.against) if self.against else None
 
 
-def leaderboard_sheets(tables: list[Standings], view: View) -> list[Sheet]:
+def leaderboard_tables(leaderboards: list[Leaderboard], view: View) -> list[Table]:
     groups = defaultdict(list)
-    for each in tables:
-        board = each.board
-        groups[(board.task, board.protocol, board.target_time) if view.side_by_side else board.id].append(each)
-    return [_sheet(group, view) for group in groups.values()]
+    for each in leaderboards:
+        test_set = each.test_set
+        groups[(test_set.task, test_set.protocol, test_set.target_time) if view.side_by_side else test_set.id].append(
+            each
+        )
+    return [_table(group, view) for group in groups.values()]
 
 
-def _sheet(group: list[Standings], view: View) -> Sheet:
+def _table(group: list[Leaderboard], view: View) -> Table:
     alone = len(group) == 1
     columns, legend, footer = [], [], []
-    for standings, name in zip(group, _dataset_names(group), strict=True):
-        part, verdicts = _columns(standings, view, with_details=alone and not (view.slices or view.beyond))
+    for leaderboard, name in zip(group, _dataset_names(group), strict=True):
+        part, verdicts = _columns(leaderboard, view, with_details=alone and not (view.slices or view.beyond))
         columns += part if alone else [replace(column, group=name) for column in part]
-        legend += captions.legend(verdicts, view.reference_in(standings))
-        footer += captions.footer(standings, "" if alone else f"{name}: ")
+        legend += captions.legend(verdicts, view.reference_in(leaderboard))
+        footer += captions.footer(leaderboard, "" if alone else f"{name}: ")
     legend += captions.explanations([column.title for column in columns])
-    title = captions.heading([each.board for each in group])
+    title = captions.heading([each.test_set for each in group])
     if view.slices and group[0].rows:
         title += f" By slice: {view.metrics_of(group[0])[0]}."
     references = references_of(group)
-    return Sheet(
+    return Table(
         title=title,
         subject="model",
         lines=[line for line in _lines(group) if any(line.key in column.cells for column in columns)],
         columns=columns,
-        identity=captions.identity_of([each.board for each in group]),
+        identity=captions.identity_of([each.test_set for each in group]),
         absences=[f"{result.title} {result.status}: {result.reason}" for each in group for result in each.absent],
         legend=list(dict.fromkeys(legend)),
         footer=list(dict.fromkeys(footer)),
@@ -96,17 +98,17 @@ def _sheet(group: list[Standings], view: View) -> Sheet:
     )
 
 
-def _dataset_names(group: list[Standings]) -> list[str]:
-    boards = [each.board for each in group]
-    counts = Counter(board.dataset for board in boards)
-    return [board.dataset + f" ({board.id[:6]})" * (counts[board.dataset] > 1) for board in boards]
+def _dataset_names(group: list[Leaderboard]) -> list[str]:
+    test_sets = [each.test_set for each in group]
+    counts = Counter(test_set.dataset for test_set in test_sets)
+    return [test_set.dataset + f" ({test_set.id[:6]})" * (counts[test_set.dataset] > 1) for test_set in test_sets]
 
 
-def _lines(group: list[Standings]) -> list[Line]:
+def _lines(group: list[Leaderboard]) -> list[Line]:
     rows: dict[str, list[Row]] = defaultdict(list)
     for row in (row for each in group for row in each.rows):
         rows[row.first.title].append(row)
-    lead = [row.mean(PRIMARY[group[0].board.task]) for row in group[0].rows]
+    lead = [row.mean(PRIMARY[group[0].test_set.task]) for row in group[0].rows]
     lines = []
     for number, (title, same) in enumerate(rows.items()):
         note = "; ".join(dict.fromkeys(filter(None, map(captions.row_note, same))))
@@ -115,27 +117,27 @@ def _lines(group: list[Standings]) -> list[Line]:
     return [*lines, Line(_CEILING, "ceiling", is_aside=True), Line(_TARGETS, "targets", is_aside=True)]
 
 
-def _columns(standings: Standings, view: View, with_details: bool) -> tuple[list[Column], dict[str, Verdict]]:
+def _columns(leaderboard: Leaderboard, view: View, with_details: bool) -> tuple[list[Column], dict[str, Verdict]]:
     """With the verdicts by the titles of their columns, the leading one first."""
-    metrics, against, board = view.metrics_of(standings), view.reference_in(standings), standings.board
+    metrics, against, test_set = view.metrics_of(leaderboard), view.reference_in(leaderboard), leaderboard.test_set
     if not metrics:
         return [], {}
     if view.slices:
-        parts = {"all": "", **{name: name for name in board.slice_names}}
-        verdicts = {title: judge(standings, metrics[0], part, against) for title, part in parts.items()}
-        sizes = [len(board.query), *board.slices.sum(axis=1)]
+        parts = {"all": "", **{name: name for name in test_set.slice_names}}
+        verdicts = {title: judge(leaderboard, metrics[0], part, against) for title, part in parts.items()}
+        sizes = [len(test_set.query), *test_set.slices.sum(axis=1)]
         return [
             Column(title, {**verdict.figures, _TARGETS: f"{size:,}"})
             for (title, verdict), size in zip(verdicts.items(), sizes, strict=True)
         ], verdicts
-    verdicts, columns = {name: judge(standings, name, against=against) for name in metrics}, []
+    verdicts, columns = {name: judge(leaderboard, name, against=against) for name in metrics}, []
     for name, verdict in verdicts.items():
-        asides = {_PUBLISHED + row.first.title: row.first.published for row in standings.rows}
-        asides[_CEILING] = standings.ceiling
+        asides = {_PUBLISHED + row.first.title: row.first.published for row in leaderboard.rows}
+        asides[_CEILING] = leaderboard.ceiling
         cells = {key: Figure(figures[name]) for key, figures in asides.items() if name in figures}
         columns.append(Column(name, verdict.figures | cells, digits=2 if name == "km@1" else 4))
     if with_details:
-        columns = [columns[0], *_certainty(verdicts[metrics[0]]), *columns[1:], *_costs(standings.rows)]
+        columns = [columns[0], *_certainty(verdicts[metrics[0]]), *columns[1:], *_costs(leaderboard.rows)]
     return columns, verdicts
 
 

@@ -6,21 +6,21 @@ from bench.data.datasets import Dataset
 from bench.data.hashing import digest
 from bench.data.log import period_of
 from bench.evaluate.slices import slice_targets
-from bench.protocol.cases import Problem
 from bench.protocol.pipelines import TEST
-from bench.run.records import Board
+from bench.protocol.problem import Problem
+from bench.run.records import TestSet
 
 
-def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
+def make_test_sets(dataset: Dataset, problem: Problem) -> dict[str, TestSet]:
     """One for each task that the problem includes."""
     split, test, n_pois = problem.split, problem.test, problem.train.n_pois
     protocol, queries = split.protocol, test.queries
     masks = [] if test.masked is None else [test.masked.indptr, test.masked.indices]
     asked = digest(dataset.name, dataset.log.digest, vars(protocol), queries.user, queries.last, queries.cutoff, *masks)
 
-    def board(task: str, query: np.ndarray, poi: np.ndarray, reachable: np.ndarray) -> Board:
+    def test_set(task: str, query: np.ndarray, poi: np.ndarray, reachable: np.ndarray) -> TestSet:
         slices = slice_targets(problem, query, poi.reshape(len(query), -1)[:, 0])
-        return Board(
+        return TestSet(
             id=digest(asked, task, query, poi),
             dataset=dataset.name,
             origin=dataset.origin,
@@ -40,7 +40,7 @@ def make_boards(dataset: Dataset, problem: Problem) -> dict[str, Board]:
             slices=np.array(list(slices.values())),
         )
 
-    boards = {problem.task: board(problem.task, test.query, test.poi, test.poi < n_pois)}
+    test_sets = {problem.task: test_set(problem.task, test.query, test.poi, test.poi < n_pois)}
     if test.pairs is not None:
-        boards["ctr"] = board("ctr", test.pairs.query, test.pairs.poi, np.ones(len(test.pairs.query), bool))
-    return boards
+        test_sets["ctr"] = test_set("ctr", test.pairs.query, test.pairs.poi, np.ones(len(test.pairs.query), bool))
+    return test_sets

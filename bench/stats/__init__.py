@@ -1,0 +1,1 @@
+"""Significance tests over users and over datasets. Nothing here formats a figure."""
