@@ -8,8 +8,8 @@ import torch
 
 from bench.audit.town import planted_town
 from bench.data.datasets import load_dataset
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from support import make_tiny_language_model, model_of
 
 _DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None

@@ -18,7 +18,7 @@ from bench.data.log import build_log
 from bench.evaluate.harness import Harness
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Context
-from bench.protocol.options import Protocol
+from bench.protocol.protocol import Protocol
 from bench.protocol.split import make_split
 from bench.registry import find_model
 from bench.registry.info import build_model, build_retriever

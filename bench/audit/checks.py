@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import ModuleType
 
@@ -18,14 +18,15 @@ from bench.evaluate.leaks.copies import copy_of
 from bench.evaluate.leaks.cuts import plan_cuts
 from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.leaks.order import find_swap, rank_of, singles_out
-from bench.evaluate.metrics import PRIMARY
 from bench.evaluate.scoring import score_in_batches, score_matrix, score_pairs
 from bench.kit import Checkins, Context, Model, Queries, Settings
-from bench.protocol.negatives import Pairs
-from bench.protocol.options import FITTED_FOR, Protocol
-from bench.protocol.pipelines import TEST
-from bench.protocol.problem import Problem, make_problem
-from bench.registry.info import build_retriever
+from bench.protocol.builtin.strict import STRICT
+from bench.protocol.pairs import Pairs
+from bench.protocol.problem import Problem, make_problems
+from bench.protocol.protocol import Protocol
+from bench.protocol.rows import TEST
+from bench.protocol.tasks import NEXT, TASKS, TOPK, Task
+from bench.registry.info import build_retriever, describe_error
 
 _BATCH = 24
 _LEARNING_EPOCHS, _BRIEF_EPOCHS, _BATCH_SIZE = 12, 1, 128
@@ -38,24 +39,28 @@ class _FailedError(Exception):
 
 
 def audit(
-    model: Model, dataset: Dataset | None = None, modules: Callable[[], list[ModuleType]] = list
+    model: Model,
+    dataset: Dataset | None = None,
+    modules: Callable[[], list[ModuleType]] = list,
+    protocol: Protocol | None = None,
 ) -> Iterator[Finding]:
     """Check an unfitted model on the tasks that it declares. `modules` are its own, for the leak guard."""
-    fits = dict.fromkeys(FITTED_FOR[task] for task in model.tasks)
-    for task, target_time in (("next", False), ("next", True), ("topk", False)):
-        if task not in fits:
+    fits = dict.fromkeys(TASKS[task].fitted_for for task in model.tasks)
+    for task, target_time in ((NEXT, False), (NEXT, True), (TOPK, False)):
+        if task.name not in fits:
             continue
-        trial = _Trial(model, task, target_time, dataset, modules)
-        setting = f"{task}, told the time" if target_time else task
+        checks = _Checks(model, task, replace(protocol or STRICT, target_time=target_time), dataset, modules)
+        setting = f"{task.name}, target time known" if target_time else task.name
+        checks.problem  # noqa: B018 - Data that cannot be split is an error of the input, and no fault of the model.
         # The guard goes first, while no variable of the model's modules holds anything of a later row.
         with copy_of(model, modules(), "cpu"):
-            guarded = _finding("passes the leak guard", setting, trial.passes_guard)
+            guarded = _finding("passes the leak guard", setting, checks.passes_guard)
         with copy_of(model, modules(), "cpu"):
-            answered = _finding("fits, and answers every query", setting, trial.answers)
+            answered = _finding("fits, and answers every query", setting, checks.answers)
             yield answered
             if answered.passed:
                 yield guarded
-                yield from (_finding(check, setting, perform) for check, perform in trial.checks().items())
+                yield from (_finding(check, setting, perform) for check, perform in checks.checks().items())
 
 
 def _finding(check: str, setting: str, perform: Callable[[], None]) -> Finding:
@@ -66,49 +71,52 @@ def _finding(check: str, setting: str, perform: Callable[[], None]) -> Finding:
     except LeakError as leak:
         return Finding(check, setting, False, f"The guard stopped it: {leak}", leak.trace)
     except Exception as error:
-        return Finding(check, setting, False, f"It raised {type(error).__name__}: {error}", traceback.format_exc())
+        return Finding(check, setting, False, f"It raised {describe_error(error)}", traceback.format_exc())
     return Finding(check, setting, True)
 
 
 @dataclass
-class _Trial:
+class _Checks:
     """The checks of one task. Each raises if it fails."""
 
     model: Model
-    task: str
-    target_time: bool
+    task: Task
+    protocol: Protocol
     dataset: Dataset | None
     modules: Callable[[], list[ModuleType]]
 
     def checks(self) -> dict[str, Callable[[], None]]:
         """Those that follow once the model is known to fit and answer."""
         checks: dict[str, Callable[[], None]] = {}
-        if self.task == FITTED_FOR[self.model.tasks[0]] and not self.target_time:
+        if self.task.name == TASKS[self.model.tasks[0]].fitted_for and not self.protocol.target_time:
             checks["learns a planted pattern"] = self.learns
         checks["does not depend on the batch"] = self.ignores_batch
-        if self.task == "next":
-            checks |= {each.check: partial(self.ignores, each) for each in TAMPERINGS}
-        else:
+        if self.task.asks_for_new_pois:
             checks["scores pairs as it ranks them"] = self.pairs_agree
-        if not self.target_time:
+        else:
+            checks |= {each.check: partial(self.ignores, each) for each in TAMPERINGS}
+        if not self.protocol.target_time:
             checks["repeats with its seed, whatever the test rows hold"] = self.repeats
         return checks
 
     @cached_property
     def problem(self) -> Problem:
         if self.dataset is None:
-            return self._town()
-        return make_problem(self.dataset, Protocol(target_time=self.target_time), self.task)
+            return self._town(self.protocol)
+        return make_problems(self.dataset, self.protocol, self.task.name)[-1]
 
     @cached_property
     def fitted(self) -> Model:
         return self._fit(self.problem, _BRIEF_EPOCHS).model
 
     def answers(self) -> None:
-        Harness(self.fitted, self.problem).grade()
+        Harness(self.fitted, self.problem).predict()
 
     def learns(self) -> None:
-        metric, personal, town = PRIMARY[self.task], self.model.personalised, self._town()
+        """The bar is set for the default protocol, whichever the other checks use."""
+        metric = self.task.primary
+        personal = self.model.personalised
+        town = self._town(STRICT)
         reference = Harness(_Reference(personal), town)
         reference.fit(0)
         bar = reference.measure(town.test)[metric]
@@ -124,7 +132,7 @@ class _Trial:
 
     def passes_guard(self) -> None:
         """It takes a fit of its own, since the guard needs a model that has seen no later row."""
-        self._fit(self.problem, _BRIEF_EPOCHS, LeakGuard(self.problem, self.modules)).grade()
+        self._fit(self.problem, _BRIEF_EPOCHS, LeakGuard(self.problem, self.modules)).predict()
 
     def ignores_batch(self) -> None:
         queries = self.problem.test.sample(_BATCH).queries
@@ -139,7 +147,9 @@ class _Trial:
     def ignores(self, tampering: Tampering) -> None:
         """The queries are the awkward ones at which the guard cuts the log."""
         evaluation_set = self.problem.test
-        chosen = [cut.queries[0] for cut in plan_cuts(evaluation_set, self.problem.split.starts[TEST])[: _BATCH // 2]]
+        chosen = [
+            cut.queries[0] for cut in plan_cuts(evaluation_set, self.problem.split.first_row(TEST))[: _BATCH // 2]
+        ]
         queries = [evaluation_set.queries[at : at + 1] for at in chosen]
         real = np.concatenate([score_in_batches(self.fitted, query) for query in queries])
         altered = np.concatenate([score_in_batches(self.fitted, tampered(query, tampering)) for query in queries])
@@ -157,9 +167,10 @@ class _Trial:
             raise _FailedError("`score_pairs` puts some pairs in another order than `score` does.")
 
     def repeats(self) -> None:
-        """In the town, the second fit is made beside noise for test rows."""
-        split = self.problem.split
-        again = self.problem if self.dataset else self._town(noisy_after=split.log.time[split.starts[TEST]])
+        """In the town, the second fit is made beside noise for test rows, if the protocol does not look at those."""
+        split, again = self.problem.split, self.problem
+        if self.dataset is None and self.protocol.follows_from_checkins and not split.looks_ahead:
+            again = self._town(self.protocol, noisy_after=split.test_start)
         queries = self.problem.validation.sample(_BATCH).queries
         first = score_in_batches(self.fitted, queries)
         if change := self._reordering(first, score_matrix(self._fit(again, _BRIEF_EPOCHS).model, queries)):
@@ -185,12 +196,12 @@ class _Trial:
         poi, was, becomes = moves[0]
         return (
             f"{len(moves)} of {len(before)} queries ordered their candidates otherwise. In the first, "
-            f"POI {self.problem.split.poi_ids[poi]} went from rank {was:,} to {becomes:,}"
+            f"POI {self.problem.split.log.vocabulary.poi_ids[poi]} went from rank {was:,} to {becomes:,}"
         )
 
-    def _town(self, noisy_after: int | None = None) -> Problem:
-        protocol = Protocol(min_poi_checkins=_TOWN_MIN_POI_CHECKINS, target_time=self.target_time)
-        return make_problem(planted_town(noisy_after), protocol, self.task)
+    def _town(self, protocol: Protocol, noisy_after: int | None = None) -> Problem:
+        protocol = protocol.with_options(min_poi_checkins=_TOWN_MIN_POI_CHECKINS)
+        return make_problems(planted_town(noisy_after), protocol, self.task.name)[-1]
 
     def _fit(self, problem: Problem, epochs: int, guard: LeakGuard | None = None) -> Harness:
         """Its `epochs`, and in the town its `batch_size`, are scaled down if it has them."""

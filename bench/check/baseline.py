@@ -8,16 +8,18 @@ from itertools import groupby
 from pathlib import Path
 
 from bench.check.outcome import Outcome
-from bench.check.reruns import choose_rows, plan_reruns
+from bench.check.reruns import choose_rows, plan_reruns, protocol_for
 from bench.check.tables import check_tables, write_tables
 from bench.check.tolerance import judge_row
 from bench.data.datasets import Dataset, load_dataset
 from bench.data.source import Source
 from bench.errors import InputError
-from bench.protocol.options import FITTED_FOR
-from bench.protocol.problem import make_problem
-from bench.report.captions import test_set_title
-from bench.report.leaderboard import Leaderboard, stored_leaderboards
+from bench.protocol.problem import make_problems
+from bench.protocol.registry import ProtocolLike
+from bench.protocol.tasks import TASKS
+from bench.report.captions import title_of
+from bench.report.leaderboard import Leaderboard
+from bench.report.stored import stored_leaderboards
 from bench.run.executors import Executor
 from bench.run.exhibits import dataset_statistics_of
 from bench.run.records import TestSet, protocol_of
@@ -35,7 +37,7 @@ class Scope:
     source: Source
     models: Sequence[str] = ()
     tasks: Sequence[str] = ()
-    protocol: str | None = None
+    protocol: ProtocolLike | None = None
 
 
 class Baseline:
@@ -56,20 +58,23 @@ class Baseline:
                 f"{self._store.root} ({named[0].test_set.data_digest[:8]}), so nothing can be compared. Use the same "
                 "file and options for reading, or store new results with --update."
             )
+        leaderboards, unknown = _with_known_protocols(leaderboards, scope)
         rows, outcomes = choose_rows(leaderboards, scope.models)
-        moved = dict(self._moved_splits(dataset, [each.test_set for each in leaderboards]))
+        moved = dict(self._moved_splits(dataset, [each.test_set for each in leaderboards], scope))
         # Rows on a changed split answer other questions, so they are not trained.
         rows = [each for each in rows if each.leaderboard.test_set.id not in moved]
-        for request, members in plan_reruns(rows, scope.source, seeds):
+        for request, members in plan_reruns(rows, scope.source, scope.protocol, seeds):
             with self._run(request, dataset) as run:
                 outcomes += [judge_row(each.leaderboard, each.row, each.among(run.results)) for each in members]
-        return [*moved.values(), *outcomes]
+        return [*moved.values(), *unknown, *outcomes]
 
     def refresh(self, scope: Scope, seeds: int | None) -> list[Outcome]:
         """Replace the stored rows by new fits, by default with as many seeds as they had."""
         dataset = load_dataset(scope.source)
-        rows, outcomes = choose_rows(self._test_sets_named(dataset, scope), scope.models)
-        for request, _ in plan_reruns(rows, scope.source, seeds):
+        leaderboards, outcomes = _with_known_protocols(self._test_sets_named(dataset, scope), scope)
+        rows, left_out = choose_rows(leaderboards, scope.models)
+        outcomes += left_out
+        for request, _ in plan_reruns(rows, scope.source, scope.protocol, seeds):
             outcomes += self.add(request, dataset)
         return outcomes
 
@@ -100,7 +105,7 @@ class Baseline:
             self._execute(run)
             yield run
 
-    def _leaderboards(self, tasks: Sequence[str] = (), protocol: str | None = None) -> list[Leaderboard]:
+    def _leaderboards(self, tasks: Sequence[str] = (), protocol: ProtocolLike | None = None) -> list[Leaderboard]:
         if not self._store.test_sets():
             raise InputError(f"There is no baseline in {self._store.root}. Name models, and make one with --update.")
         return stored_leaderboards(self._store, (), tasks, protocol)
@@ -114,11 +119,13 @@ class Baseline:
             )
         return named
 
-    def _moved_splits(self, dataset: Dataset, test_sets: list[TestSet]) -> Iterator[tuple[str, Outcome]]:
-        """With the id of each board. Those that share a fit share a split."""
-        for (protocol, task), sharing in groupby(test_sets, lambda each: (protocol_of(each), FITTED_FOR[each.task])):
-            problem = make_problem(dataset, protocol, task)
-            now, parts = make_test_sets(dataset, problem), dataset_statistics_of(problem)["parts"]
+    def _moved_splits(self, dataset: Dataset, test_sets: list[TestSet], scope: Scope) -> Iterator[tuple[str, Outcome]]:
+        """With the id of each test set. Those that share a fit share a split."""
+        for (key, task), sharing in groupby(test_sets, lambda each: (protocol_of(each), TASKS[each.task].fitted_for)):
+            protocol = protocol_for(key, scope.protocol)
+            assert protocol is not None
+            folds = make_problems(dataset, protocol, task)
+            now, parts = make_test_sets(dataset, folds), dataset_statistics_of(folds[-1])["parts"]
             for test_set in sharing:
                 if moved := self._moved_split(test_set, now[test_set.task], parts):
                     yield test_set.id, moved
@@ -132,9 +139,19 @@ class Baseline:
             for sizes, each in ((stored_parts, test_set), (parts, now))
         )
         detail = f"The same data now gives another split or other queries: {becomes}, where the board has {was}."
-        return Outcome("split", test_set_title(test_set), "queries", "differs", detail)
+        return Outcome("split", title_of(test_set), "queries", "differs", detail)
 
     def _check_own_folder(self) -> None:
         if self._is_shipped and not (self._store.root.parent / "pyproject.toml").is_file():
             raise InputError("The installed leaderboards are not for updating. Give a folder with --baseline DIR.")
         self._store.check_writable()
+
+
+def _with_known_protocols(leaderboards: list[Leaderboard], scope: Scope) -> tuple[list[Leaderboard], list[Outcome]]:
+    """The leaderboards whose protocol can be applied again, and an outcome for each of the others."""
+    known = [each for each in leaderboards if protocol_for(protocol_of(each.test_set), scope.protocol)]
+    advice = "Give its protocol's file with --protocol."
+    others = [each.test_set for each in leaderboards if not any(each is one for one in known)]
+    if not known:
+        raise InputError(f"Nothing can be compared: {title_of(others[0])} has a protocol of your own. {advice}")
+    return known, [Outcome("split", title_of(each), "all rows", "not checked", advice) for each in others]

@@ -9,7 +9,7 @@ from typing import Any
 from bench.check.baseline import Baseline, Scope
 from bench.check.outcome import Outcome
 from bench.errors import InputError
-from bench.protocol.options import Protocol
+from bench.protocol.registry import DEFAULT_PROTOCOL, choose_protocol
 from bench.run.executors import Resources
 from bench.run.request import Request, check_seeds
 from bench.run.runner import Run
@@ -26,6 +26,9 @@ class NewRows:
     preset: str = "default"
     changes: Mapping[str, Any] = field(default_factory=dict)
     label: str = ""
+    core: int | None = None
+    negatives: int | None = None
+    folds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,13 @@ class Check:
 
     def _request(self) -> Request:
         scope, rows = self.scope, self.rows
+        options = (rows.min_poi_checkins, rows.target_time, rows.core, rows.negatives, rows.folds)
         return Request(
             models=scope.models,
             all_models=self.all_models,
             source=scope.source,
             tasks=scope.tasks,
-            protocol=Protocol.named(scope.protocol or "strict", rows.min_poi_checkins, rows.target_time),
+            protocol=choose_protocol(scope.protocol or DEFAULT_PROTOCOL, *options),
             seeds=self.seeds or _SEEDS_STORED,
             preset=rows.preset,
             changes=rows.changes,

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from bench.cache import write_bytes
 from bench.check.outcome import Outcome
-from bench.report.captions import test_set_title
+from bench.report.captions import title_of
 from bench.report.formats import FORMATS
 from bench.report.leaderboard import Leaderboard
-from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.leaderboard_tables import leaderboard_tables
 from bench.report.studies import studies_with_leaderboards, study_tables
 from bench.report.table import Table
 from bench.report.trials import latest_studies, summary_tables, trials_table
-from bench.run.reading import metrics_of
+from bench.report.view import View
+from bench.run.measuring import metrics_of
 from bench.run.records import TestSet
 from bench.run.store import Store, safe_name
 from bench.study.studies import Study, stored_studies
@@ -44,7 +45,7 @@ def check_tables(store: Store, leaderboards: list[Leaderboard]) -> Iterator[Outc
         changes = [" ".join(line.split()) for line in lines if not line.startswith("@@")]
         detail = "\n".join(["The file (-) is not what the stored results give (+):", *changes[:_LINES_SHOWN]])
         name = path.relative_to(store.root).as_posix()
-        yield Outcome("table", "", name, "differs" if changes else "same", detail * bool(changes))
+        yield Outcome("table", "", name, "differs" if changes else "same", detail if changes else "")
 
 
 def _check_metrics(store: Store, test_set: TestSet) -> Outcome:
@@ -55,11 +56,11 @@ def _check_metrics(store: Store, test_set: TestSet) -> Outcome:
         moved += [(result, name, value, again.get(name, 0.0)) for name, value in result.metrics.items()]
     moved = [each for each in moved if not abs(each[2] - each[3]) <= _EXACT]
     if not moved:
-        return Outcome("metrics", test_set_title(test_set), "all rows", "same")
+        return Outcome("metrics", title_of(test_set), "all rows", "same")
     result, name, stored, now = max(moved, key=lambda each: abs(each[2] - each[3]))
     names = ", ".join(dict.fromkeys(each[1] for each in moved))
     detail = f"The stored ranks no longer give the stored {names}. Has a metric's formula changed?"
-    return Outcome("metrics", test_set_title(test_set), result.title, "differs", detail, name, stored, now, _EXACT)
+    return Outcome("metrics", title_of(test_set), result.title, "differs", detail, name, stored, now, _EXACT)
 
 
 def _texts(

@@ -8,8 +8,7 @@ import statistics
 import numpy as np
 
 from bench.check.outcome import Outcome, Status
-from bench.evaluate.metrics import PRIMARY
-from bench.report.captions import test_set_title
+from bench.report.captions import title_of
 from bench.report.leaderboard import Leaderboard, Row
 from bench.run.records import Result
 from bench.stats.users import UserSums
@@ -22,18 +21,17 @@ _BELIEVABLE_GAIN = 0.1
 
 def judge_row(leaderboard: Leaderboard, row: Row, fresh: list[Result]) -> Outcome:
     """The primary metric of these fits, against that of the stored ones with the same seeds."""
-    test_set, metric = leaderboard.test_set, PRIMARY[leaderboard.test_set.task]
-    for result in (each for each in fresh if each.status != "ok"):
-        return Outcome(
-            "model", test_set_title(test_set), row.first.title, "failed", f"{result.status}: {result.reason}"
-        )
+    test_set, metric = leaderboard.test_set, leaderboard.task.primary
+    if unfinished := [each for each in fresh if each.status != "ok"]:
+        result = unfinished[0]
+        return Outcome("model", title_of(test_set), row.first.title, "failed", f"{result.status}: {result.reason}")
     twins = [each for each in row.results if each.seed < len(fresh)] or row.results
     stored, now = (statistics.fmean(each.metrics[metric] for each in results) for results in (twins, fresh))
-    noise = _seed_spread(leaderboard.tallies(row, metric)) * (1 / len(twins) + 1 / len(fresh)) ** 0.5
+    noise = _seed_spread(leaderboard.user_sums(row, metric)) * (1 / len(twins) + 1 / len(fresh)) ** 0.5
     tolerance = max(_DEVIATIONS * noise, _SWAPS / len(test_set.query))
     status = _status(stored, now, tolerance)
-    detail = "A gain this large is more often a leak than progress. Run `audit`." * (status == "too good")
-    return Outcome("model", test_set_title(test_set), row.first.title, status, detail, metric, stored, now, tolerance)
+    detail = "A gain this large is more often a leak than progress. Run `audit`." if status == "too good" else ""
+    return Outcome("model", title_of(test_set), row.first.title, status, detail, metric, stored, now, tolerance)
 
 
 def _status(stored: float, now: float, tolerance: float) -> Status:

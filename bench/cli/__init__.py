@@ -8,7 +8,21 @@ from functools import partial
 
 import typer
 
-from bench.cli import audit, check, compare, data, fit, leaderboard, listing, recommend, report, run, studies, tune
+from bench.cli import (
+    audit,
+    check,
+    compare,
+    data,
+    exchange,
+    fit,
+    leaderboard,
+    listing,
+    recommend,
+    report,
+    run,
+    studies,
+    tune,
+)
 from bench.cli.invocation import same_command
 from bench.cli.repeats import CommandWithoutRepeats
 from bench.errors import InputError, UnavailableDataError
@@ -28,6 +42,8 @@ _command("leaderboard")(leaderboard.command)
 _command("compare")(compare.command)
 studies.add_to(app)
 _command("report")(report.command)
+_command("export")(exchange.export_command)
+_command("score")(exchange.score_command)
 _command("fit")(fit.command)
 _command("recommend")(recommend.command)
 _command("list")(listing.command)

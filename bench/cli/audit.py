@@ -2,21 +2,15 @@
 
 import json
 import textwrap
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from bench.cli import options
-from bench.cli.groups import with_source
 from bench.report.console import make_console
 
-if TYPE_CHECKING:
-    from bench.data.source import Source
 
-
-@with_source
 def command(
-    source: "Source",
     model: Annotated[str, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")],
     dataset: Annotated[
         str | None, Option(metavar="NAME|PATH", help="Check on this data, in place of the simulated town.")
@@ -24,14 +18,27 @@ def command(
     preset: options.Preset = "default",
     changes: options.Changes = None,
     as_json: options.Json = False,
+    protocol: options.Protocol = "strict",
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     """Check that a model learns, repeats, ignores its batch and reads nothing that it may not."""
+    from bench.protocol.registry import choose_protocol
     from bench.run.auditing import audit_model
 
+    source = options.make_source(
+        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+    )
+    settings, chosen = options.parse_changes(changes), choose_protocol(protocol)
     with make_console(stderr=True).status("Auditing") as status:
-        findings = audit_model(
-            model, preset, options.parse_changes(changes), source, lambda _, text: status.update(text)
-        )
+        findings = audit_model(model, preset, settings, source, chosen, lambda _, text: status.update(text))
     failed = sum(not finding.passed for finding in findings)
     if as_json:
         print(json.dumps([vars(finding) for finding in findings], indent=2))

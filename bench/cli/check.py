@@ -7,20 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from bench.cli import options
-from bench.cli.groups import with_resources, with_source
 from bench.report.console import make_console, plain_table, print_table
 
 if TYPE_CHECKING:
     from bench.check.outcome import Outcome
-    from bench.data.source import Source
-    from bench.run.executors import Resources
 
 
-@with_source
-@with_resources
 def command(
-    source: "Source",
-    resources: "Resources",
     models: options.Models = None,
     dataset: Annotated[str, Option(metavar="NAME|PATH", help="A name from `list`, or a path.")] = "demo",
     baseline: Annotated[Path | None, Option(metavar="DIR", help="Stored results: by default the shipped ones.")] = None,
@@ -36,16 +29,38 @@ def command(
     changes: options.Changes = None,
     label: options.Label = "",
     as_json: options.Json = False,
+    core: options.Core = None,
+    negatives: options.Negatives = None,
+    folds: options.Folds = None,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     """Recompute the stored tables, train the models again, and fail if either has moved."""
     from bench.check.baseline import Scope
     from bench.check.checking import Check, NewRows
     from bench.cli.progress import follow
+    from bench.run.executors import Resources
 
-    rows = NewRows(target_time, min_poi_checkins, preset, options.parse_changes(changes), label)
+    source = options.make_source(
+        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+    )
+    rows = NewRows(target_time, min_poi_checkins, preset, options.parse_changes(changes), label, core, negatives, folds)
     scope = Scope(source, models or [], tasks or [], protocol)
     check = Check(scope, rows, baseline, seeds, update=update, tables_only=tables_only, all_models=all_models)
-    outcomes = check.execute(resources, lambda run: follow(run, make_console(stderr=True)))
+    outcomes = check.execute(
+        Resources(device, jobs, threads, scheduler), lambda run: follow(run, make_console(stderr=True))
+    )
     if as_json:
         print(json.dumps([each.record() for each in outcomes], indent=2))
     else:

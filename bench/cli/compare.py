@@ -24,13 +24,14 @@ def command(
 ) -> None:
     """Show the paired difference of two stored rows, with its interval and p-value, overall and by slice."""
     from bench.cli.output import show_tables
+    from bench.evaluate.metrics import find_metric
     from bench.report.comparison import compare_rows, comparison_tables
-    from bench.report.leaderboard import stored_leaderboards
+    from bench.report.stored import stored_leaderboards
     from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
     leaderboards = stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol)
-    records = compare_rows(leaderboards, a, b, metric and metric.lower())
+    leaderboards, records = compare_rows(leaderboards, a, b, find_metric(metric) if metric else None)
     if as_json:
         print(json.dumps(records, indent=2))
     else:

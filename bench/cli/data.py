@@ -2,38 +2,47 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from rich.console import Console
 from typer import Argument
 
 from bench.cli import options
-from bench.cli.groups import with_source
 from bench.report.console import make_console, plain_table, print_table
 
-if TYPE_CHECKING:
-    from bench.data.source import Source
 
-
-@with_source
 def command(
-    source: "Source",
     dataset: Annotated[str, Argument(metavar="NAME|PATH", help="A name from `list`, or a file or folder.")] = "nyc",
     protocol: options.Protocol = "strict",
     min_poi_checkins: options.MinPoiCheckins = None,
+    core: options.Core = None,
+    negatives: options.Negatives = None,
+    folds: options.Folds = None,
     as_json: options.Json = False,
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     """Show what was read, what each step dropped, the split and the training graph."""
     from bench.data.datasets import load_dataset
-    from bench.protocol.options import Protocol
+    from bench.protocol.registry import choose_protocol
     from bench.report.overview import check_usable, survey
 
-    chosen = Protocol.named(protocol, min_poi_checkins)
+    source = options.make_source(
+        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+    )
+    chosen = choose_protocol(protocol, min_poi_checkins, core=core, negatives=negatives, folds=folds)
     facts = survey(load_dataset(source, quietly=True), chosen)
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
-        _print_facts(facts, protocol)
+        _print_facts(facts, chosen.name)
     check_usable(facts)
 
 
@@ -73,7 +82,13 @@ def _print_reading(console: Console, facts: dict[str, Any]) -> None:
 
 
 def _print_split(console: Console, title: str, checkins: int, task: dict[str, Any]) -> None:
-    console.print(f"\n{title}\n", style="bold")
+    console.print(f"\n{title}{' (it looks ahead)' if task['looks_ahead'] else ''}\n", style="bold")
+    if len(task["folds"]) > 1:
+        table = plain_table(["fold", *task["folds"][0]], [])
+        for number, periods in enumerate(task["folds"]):
+            table.add_row(str(number), *(" to ".join(period) for period in periods.values()))
+        print_table(console, table)
+        console.print("\nWhat follows is the last fold.\n")
     table = plain_table(["step"], ["dropped", "left"])
     table.add_row("read", "", f"{checkins:,}")
     for step in task["steps"]:

@@ -3,15 +3,11 @@
 import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from bench.cli import options
-from bench.cli.groups import with_source
-
-if TYPE_CHECKING:
-    from bench.data.source import Source
 
 _CAUSES = {
     "few_visitors": "have too few visitors, or mostly the same one or two",
@@ -20,10 +16,9 @@ _CAUSES = {
 }
 
 
-@with_source
 def command(
-    source: "Source",
     model: Annotated[str | None, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")] = None,
+    dataset: options.Dataset = None,
     to: Annotated[Path | None, Option(metavar="DIR", help="The folder to save in.")] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="next or topk. The model's main one by default.")] = None,
     settings_from: Annotated[
@@ -48,6 +43,15 @@ def command(
     device: options.Device = "auto",
     out: options.Out = Path("results"),
     as_json: options.Json = False,
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     """Train a model on a whole log, and save it for `recommend`."""
     from rich.text import Text
@@ -59,7 +63,7 @@ def command(
     settings, messages = options.parse_changes(changes), make_console(stderr=True)
     fit = Fit(
         model,
-        source,
+        options.make_source(dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before),
         task=task,
         target_time=target_time,
         min_poi_checkins=min_poi_checkins,
@@ -117,10 +121,10 @@ def _places_in_words(summary: dict[str, Any]) -> list[str]:
 
 
 def _validation_in_words(summary: dict[str, Any]) -> str:
-    from bench.evaluate.metrics import PRIMARY
+    from bench.protocol.tasks import TASKS
 
     if not summary["validation"]:
         return "A refit is not validated, so it has no score."
-    metric = PRIMARY[summary["task"]]
+    metric = TASKS[summary["task"]].primary
     when = f", after epoch {summary['epochs']}" if summary["epochs"] else ""
     return f"Its validation {metric} was {summary['validation'][metric]:.4f}{when}."

@@ -16,8 +16,14 @@ def command(
     tasks: options.Tasks = None,
     protocol: options.StoredProtocol = None,
     models: Annotated[list[str] | None, Option("--model", metavar="NAME", help="Only this model. Repeatable.")] = None,
-    metrics: Annotated[list[str] | None, Option("--metric", metavar="NAME", help="Show this one. Repeatable.")] = None,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", metavar="NAME", help="Such as ndcg@7, or FILE.py:NAME. Repeatable.")
+    ] = None,
     against: Annotated[str | None, Option(metavar="MODEL", help="Test against this model, not the best.")] = None,
+    ours: Annotated[
+        str | None, Option(metavar="MODEL", help="In LaTeX, show this row's improvement over the rest.")
+    ] = None,
+    overall: Annotated[bool, Option("--overall", help="Show mean ranks over the datasets, with a test.")] = False,
     slices: Annotated[bool, Option("--slices", help="Show the first metric by slice.")] = False,
     beyond: Annotated[bool, Option("--beyond", help="Show coverage, popularity, category hits and km.")] = False,
     shipped: options.Shipped = False,
@@ -28,16 +34,34 @@ def command(
 ) -> None:
     """Print the leaderboards of stored results. It needs no data, and trains nothing."""
     from bench.cli.output import show_tables
-    from bench.report.leaderboard import stored_leaderboards
-    from bench.report.leaderboard_tables import View, leaderboard_tables
+    from bench.evaluate.metrics import find_metric
+    from bench.report.leaderboard_tables import leaderboard_tables
+    from bench.report.overall import overall_rankings, overall_records, overall_table
     from bench.report.records import leaderboard_records
+    from bench.report.stored import stored_leaderboards
+    from bench.report.view import View
     from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
-    named = [name.lower() for name in metrics or []]
-    view = View(models or [], named, against, slices, beyond, side_by_side=len(datasets or []) > 1)
+    view = View(
+        models=models or [],
+        metrics=[find_metric(name) for name in metrics or []],
+        against=against,
+        proposed=ours,
+        slices=slices,
+        beyond=beyond,
+        side_by_side=len(datasets or []) > 1,
+    )
     leaderboards = view.select(stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol))
-    if as_json:
+    if overall and as_json:
+        print(
+            json.dumps(
+                [row for each in overall_rankings(leaderboards, view) for row in overall_records(each)], indent=2
+            )
+        )
+    elif overall:
+        show_tables([overall_table(each) for each in overall_rankings(leaderboards, view)], output_format, to)
+    elif as_json:
         print(json.dumps(leaderboard_records(leaderboards, view), indent=2))
     else:
         show_tables(leaderboard_tables(leaderboards, view), output_format, to)

@@ -7,7 +7,8 @@ from typer import Argument
 
 from bench.cli import options
 from bench.data.builtin import SUMMARIES
-from bench.protocol.options import FITTED_FOR, PROTOCOLS, TASKS
+from bench.protocol.registry import builtin_protocols
+from bench.protocol.tasks import TASKS
 from bench.registry import families, find_model, registered_models
 from bench.report.console import make_console, plain_table, print_table
 from bench.report.numbers import setting_text
@@ -27,7 +28,11 @@ def command(
 def _show_everything(as_json: bool) -> None:
     models = {name: spec.skim() for name, spec in registered_models().items()}
     models |= {f"{name}:NAME": spec.skim() for name, spec in families().items()}
-    others = {"task": TASKS, "protocol": PROTOCOLS, "dataset": SUMMARIES}
+    others = {
+        "task": {name: task.question for name, task in TASKS.items()},
+        "protocol": {name: protocol.summary for name, protocol in builtin_protocols().items()},
+        "dataset": SUMMARIES,
+    }
     if as_json:
         listed = [{"name": name, "summary": summary, "tasks": tasks} for name, (summary, tasks) in models.items()]
         rest = {
@@ -55,7 +60,7 @@ def _show_settings(model: str, as_json: bool) -> None:
     spec = find_model(model)
     described = {preset: describe(spec, preset, {}) for preset in PRESETS}
     presets = {preset: each.settings for preset, each in described.items()}
-    for task in dict.fromkeys(map(FITTED_FOR.__getitem__, described["default"].tasks)):
+    for task in dict.fromkeys(TASKS[task].fitted_for for task in described["default"].tasks):
         if (settings := describe(spec, "default", {}, task).settings) != presets["default"]:
             presets[f"default for {task}"] = settings
     if as_json:

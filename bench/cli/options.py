@@ -1,27 +1,57 @@
 """Options that several commands share."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bench.errors import InputError
 
+if TYPE_CHECKING:
+    from bench.data.source import Source
+
+
+def _in_panel(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_reading = partial(_in_panel, "Reading the data")
+DataDir = Annotated[Path | None, _reading("DIR", "Where to look for datasets first: POIMARK_DATA.")]
+Columns = Annotated[list[str] | None, _reading("ROLE=NAME", "Name a column: poi=store_no.", "--column")]
+Pois = Annotated[Path | None, _reading("FILE", "A table of places, with positions, categories or names.")]
+Timezone = Annotated[str | None, _reading("ZONE", "The local time zone, such as Europe/Paris.")]
+TimesAre = Annotated[str | None, _reading("local|utc", "What times without a zone are: local.")]
+Dates = Annotated[str | None, _reading("ORDER", "day-first or month-first, if the dates fit both.")]
+City = Annotated[str | None, _reading("NAME", "Only this city of Yelp.")]
+Bbox = Annotated[str | None, _reading("S,W,N,E", "Only the check-ins in this box, in degrees.")]
+FriendsBefore = Annotated[str | None, _reading("DATE", "All friendships were made before this day.")]
+
+_protocol = partial(_in_panel, "The protocol")
+Protocol = Annotated[str, _protocol("NAME|FILE", "A name from `list`, such as published or loo, or a Python file.")]
+TargetTime = Annotated[bool, _protocol(None, "In next, let models know the time of the target.", "--target-time")]
+MinPoiCheckins = Annotated[
+    int | None, _protocol("N", "Training check-ins that put a POI in the catalogue: 5, or 1 if published or given.")
+]
+Core = Annotated[int | None, _protocol("N", "Keep only users and POIs with N check-ins, repeatedly.")]
+Negatives = Annotated[int | None, _protocol("N", "Rank each target among N sampled places, and not among all.")]
+Folds = Annotated[int | None, _protocol("N", "The number of test periods of rolling: 5.")]
+
+_machine = partial(_in_panel, "Where it runs")
+Device = Annotated[str, _machine("NAME", "auto, cpu, cuda or cuda:N.")]
+Jobs = Annotated[int | None, _machine("N", "Run this many at once, sharing out threads and GPUs.")]
+Threads = Annotated[int | None, _machine("N", "Threads for each job: its share here, 1 on a cluster.")]
+Scheduler = Annotated[str | None, _machine("ADDRESS", "Run on the workers of this Dask scheduler.")]
+
 Models = Annotated[list[str] | None, Argument(metavar="MODEL", help="Names from `list`, or Python files.")]
 AllModels = Annotated[bool, Option("--all", help="Every model, on the tasks it is entered in.")]
 Tasks = Annotated[list[str] | None, Option("--task", metavar="TASK", help="next, topk or ctr. Repeatable.")]
-Protocol = Annotated[str, Option(metavar="NAME", help="strict, or published to compare with papers.")]
-MinPoiCheckins = Annotated[
-    int | None,
-    Option(metavar="N", help="Training check-ins that put a POI in the catalogue: 5 if strict, 1 if published."),
-]
-TargetTime = Annotated[bool, Option("--target-time", help="In next, tell models the time of the target.")]
+Dataset = Annotated[str | None, Option(metavar="NAME|PATH", help="A name from `list` (nyc), or a path.")]
 Preset = Annotated[str, Option(metavar="NAME", help="default, or paper for the published sizes and settings.")]
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting in the models that have it."),
 ]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Label = Annotated[str, Option(metavar="NAME", help="Give these results rows of their own.")]
 Shipped = Annotated[bool, Option("--shipped", help="Add poimark's own stored rows, where the queries are the same.")]
 Untuned = Annotated[bool, Option("--untuned", help="Leave out the settings that `tune` found.")]
@@ -32,6 +62,28 @@ StoredProtocol = Annotated[str | None, Option(metavar="NAME", help="Only this pr
 Format = Annotated[str | None, Option("--format", metavar="NAME", help="terminal, markdown, csv, latex or bibtex.")]
 To = Annotated[Path | None, Option(metavar="FILE", help="Write to this file, in the format that its name suggests.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def make_source(
+    dataset: str | None,
+    data_dir: Path | None,
+    columns: list[str] | None,
+    pois: Path | None,
+    timezone: str | None,
+    times_are: str | None,
+    dates: str | None,
+    city: str | None,
+    bbox: str | None,
+    friends_before: str | None,
+) -> "Source":
+    """From the options for reading, as they were typed."""
+    from bench.data.source import Source
+
+    named = parse_assignments(columns, "--column takes ROLE=NAME, as in --column poi=store_no")
+    roles = {role.lower(): name for role, name in named.items()}
+    box = parse_numbers(bbox, "--bbox takes SOUTH,WEST,NORTH,EAST")
+    clock = times_are and times_are.lower()
+    return Source(dataset, data_dir, roles, pois, timezone, clock, dates, city, box, friends_before)
 
 
 def check_one_format(as_json: bool, output_format: str | None, to: Path | None) -> None:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from typer import Exit
 
 from bench.cli.invocation import INTERRUPTED, same_command
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 from bench.report.console import printable
 from bench.report.numbers import counted, duration
 from bench.run.plan import Job
@@ -46,10 +46,12 @@ class TimeLeft:
 class _Bars:
     """One bar for the whole, and one for each piece of work in flight. Without a terminal, a line now and then."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, is_drawn: bool = True) -> None:
         columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
         status = TextColumn("{task.fields[text]}", markup=False)
-        self.display = Progress(*columns, status, console=console, transient=True, disable=not console.is_terminal)
+        self.display = Progress(
+            *columns, status, console=console, transient=True, disable=not (is_drawn and console.is_terminal)
+        )
         self._console, self._last_line, self._lock = console, time.monotonic(), threading.Lock()
         self._whole, self._outlook = self.display.add_task("", total=1, text=""), ""
         self._pieces: dict[Hashable, TaskID] = {}
@@ -83,7 +85,9 @@ def watch(run: Run, console: Console, on_validation: bool = False) -> None:
         f"{dataset.name} ({dataset.origin}): {len(dataset.log):,} check-ins. Jobs to run: {len(run.pending)}. "
         f"Results reused from {run.store.root}: {sum(result.reused for result in run.results)}."
     )
-    if tuned := dict.fromkeys(f"{job.resolved.spec.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
+    if run.request.debug:
+        console.print("With --debug, models run in this process, and no result is reused or stored.")
+    if tuned := dict.fromkeys(f"{job.model.spec.name} ({job.fitted_for})" for job in run.jobs if job.tuning):
         console.print(f"Using tuned settings for {', '.join(tuned)}. --untuned leaves them out.")
     with suppress(KeyboardInterrupt):
         follow(run, console, on_validation)
@@ -91,7 +95,9 @@ def watch(run: Run, console: Console, on_validation: bool = False) -> None:
 
 def follow(run: Run, console: Console, on_validation: bool = False) -> None:
     """Execute the run, showing each result as it comes."""
-    jobs, bars, start = len(run.pending), _Bars(console), time.monotonic()
+    jobs = len(run.pending)
+    bars = _Bars(console, is_drawn=not run.request.debug)
+    start = time.monotonic()
     estimate = TimeLeft(sum(job.cost for job in run.pending), len(run.dataset.log))
     shares = dict.fromkeys(run.pending, 0.0)
 
@@ -100,7 +106,7 @@ def follow(run: Run, console: Console, on_validation: bool = False) -> None:
         done = sum(each.cost * part for each, part in shares.items())
         left = estimate.outlook(done, time.monotonic() - start)
         bars.show_whole(f"{jobs - len(run.pending)}/{jobs} jobs done", done / (estimate.total_cost or 1), left)
-        bars.show(job, f"{job.resolved.spec.name}, {job.fitted_for}", share, text)
+        bars.show(job, f"{job.model.spec.name}, {job.fitted_for}", share, text)
 
     with bars.display:
         for job, results in run.execute(on_progress):
@@ -127,7 +133,7 @@ def watch_tuning(tuner: "Tuner", console: Console) -> None:
     events = tuner.execute(lambda number, share, text: bars.show(number, f"trial {number}", share, text))
     with bars.display, closing(events):
         for state, trial in events:
-            name = f"{state.job.resolved.spec.name}, {state.job.fitted_for}"
+            name = f"{state.job.model.spec.name}, {state.job.fitted_for}"
             effort = state.tuning.effort if state.tuning else {"trials": 0, "seconds": 0}
             share = max(effort["trials"] / budget.trials, effort["seconds"] / (budget.seconds or float("inf")))
             left = f", about {duration(effort['seconds'] * (1 / share - 1))} of trials left" if 0 < share < 1 else ""
@@ -143,7 +149,7 @@ def _result_line(result: Result, on_validation: bool) -> str:
     opening = f"{result.title:<12} {result.task:<4} seed {result.seed}"
     if result.status != "ok":
         return f"{opening}  {result.status}: {result.reason}"
-    metric, values = PRIMARY[result.task], result.validation if on_validation else result.metrics
+    metric, values = TASKS[result.task].primary, result.validation if on_validation else result.metrics
     return f"{opening}  {metric:>9} {values[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 
@@ -152,4 +158,4 @@ def _trial_line(state: "TuningStatus", trial: dict[str, Any]) -> str:
     if trial["state"] == "failed":
         return f"{opening} {trial['reason']}"
     best = f"  best {state.tuning.best_value:.4f}" if state.tuning else ""
-    return f"{opening} {PRIMARY[state.job.fitted_for]} {trial['value']:.4f}  {trial['seconds']:6.1f} s{best}"
+    return f"{opening} {TASKS[state.job.fitted_for].primary} {trial['value']:.4f}  {trial['seconds']:6.1f} s{best}"

@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 
 from bench.errors import InputError
 
-_CHOOSING = ("--dataset", "--protocol", "--preset", "--min-poi-checkins")
+_CHOOSING = ("--dataset", "--protocol", "--preset", "--min-poi-checkins", "--core", "--negatives", "--folds")
 
 
 class CommandWithoutRepeats(TyperCommand):

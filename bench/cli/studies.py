@@ -3,29 +3,25 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
 from bench.cli import options
-from bench.cli.groups import Ask, with_request, with_resources
 from bench.cli.repeats import CommandWithoutRepeats
 from bench.errors import InputError
 
-if TYPE_CHECKING:
-    from bench.run.executors import Resources
 
-
-@with_resources
-@with_request
 def _command(
-    ask: Ask,
-    resources: "Resources",
     context: Context,
     model: Annotated[str, Argument(metavar="MODEL", help="A name from `list`, or a Python file.")],
     grid: Annotated[
         list[str] | None, Argument(metavar="KEY=V1,V2…", help="For `sweep`: one or two settings, or a declared sweep.")
     ] = None,
+    dataset: options.Dataset = None,
+    tasks: options.Tasks = None,
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
     seeds: Annotated[int | None, Option(metavar="N", help="3 for `ablate`, and 1 for `sweep`.")] = None,
     untuned: options.Untuned = False,
     leak_guard: options.LeakGuard = True,
@@ -33,33 +29,64 @@ def _command(
     to: options.To = None,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
+    protocol: options.Protocol = "strict",
+    target_time: options.TargetTime = False,
+    min_poi_checkins: options.MinPoiCheckins = None,
+    core: options.Core = None,
+    negatives: options.Negatives = None,
+    folds: options.Folds = None,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     from bench.cli.output import check_format, show_tables
     from bench.cli.progress import finish, watch
+    from bench.protocol.registry import choose_protocol
     from bench.report.console import make_console
     from bench.report.figures.studies import study_plot
-    from bench.report.leaderboard import leaderboards_by_task
+    from bench.report.leaderboard import leaderboards_of
     from bench.report.studies import study_records, study_tables
+    from bench.run.executors import Resources
+    from bench.run.request import Request
     from bench.run.store import Store
     from bench.study.studies import plan_ablation, plan_sweep
 
-    is_sweep, store, messages = context.info_name == "sweep", Store(out), make_console(stderr=True)
+    is_sweep = context.info_name == "sweep"
+    store = Store(out)
+    messages = make_console(stderr=True)
     options.check_one_format(as_json, output_format, to)
     check_format(output_format, to)
     if grid and not is_sweep:
         raise InputError(f"ablate takes one model and no more words, but got '{grid[0]}'.")
-    request = ask(
+    request = Request(
         models=[model],
+        source=options.make_source(
+            dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        ),
+        tasks=tasks or [],
+        protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
+        preset=preset,
+        changes=options.parse_changes(changes),
         seeds=(1 if is_sweep else 3) if seeds is None else seeds,
         tuned=not untuned,
         leak_guard=leak_guard,
     )
-    with closing(resources.open()) as executor:
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
         with messages.status("Reading the model and the data"):
             study, request = plan_sweep(request, store, grid or []) if is_sweep else plan_ablation(request, store)
             run = study.start(request, store, executor)
         watch(run, messages, on_validation=is_sweep)
-    leaderboards = leaderboards_by_task(run.test_sets, run.results)
+    leaderboards = leaderboards_of([run])
     if as_json:
         print(json.dumps([record for each in leaderboards for record in study_records(study, each)], indent=2))
     else:

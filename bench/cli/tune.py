@@ -3,25 +3,21 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 from bench.cli import options
-from bench.cli.groups import Ask, with_request, with_resources
 from bench.cli.invocation import INTERRUPTED, same_command
 
-if TYPE_CHECKING:
-    from bench.run.executors import Resources
 
-
-@with_resources
-@with_request
 def command(
-    ask: Ask,
-    resources: "Resources",
     models: options.Models = None,
     all_models: options.AllModels = False,
+    dataset: options.Dataset = None,
+    tasks: options.Tasks = None,
+    preset: options.Preset = "default",
+    changes: options.Changes = None,
     trials: Annotated[int, Option(metavar="N", help="Trials for each study in all, earlier ones included.")] = 50,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Start no trial once a study's trials have taken this long.")
@@ -34,20 +30,56 @@ def command(
     leak_guard: options.LeakGuard = True,
     out: options.Out = Path("results"),
     as_json: options.Json = False,
+    protocol: options.Protocol = "strict",
+    target_time: options.TargetTime = False,
+    min_poi_checkins: options.MinPoiCheckins = None,
+    core: options.Core = None,
+    negatives: options.Negatives = None,
+    folds: options.Folds = None,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
+    data_dir: options.DataDir = None,
+    columns: options.Columns = None,
+    pois: options.Pois = None,
+    timezone: options.Timezone = None,
+    times_are: options.TimesAre = None,
+    dates: options.Dates = None,
+    city: options.City = None,
+    bbox: options.Bbox = None,
+    friends_before: options.FriendsBefore = None,
 ) -> None:
     """Search models' settings on validation data. `run` then uses the best ones."""
     from bench.cli.progress import watch_tuning
+    from bench.protocol.registry import choose_protocol
     from bench.report.console import make_console
     from bench.report.tuning import print_tuning, tuning_record
+    from bench.run.executors import Resources
+    from bench.run.request import Request
     from bench.run.store import Store
     from bench.tune.search import Budget
     from bench.tune.tuner import Tuner, check_adoptable
 
-    request = ask(models=models or [], all_models=all_models, label=label, leak_guard=leak_guard)
+    request = Request(
+        models=models or [],
+        all_models=all_models,
+        source=options.make_source(
+            dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        ),
+        tasks=tasks or [],
+        protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
+        preset=preset,
+        changes=options.parse_changes(changes),
+        label=label,
+        leak_guard=leak_guard,
+    )
     if adopt:
         check_adoptable(request)
-    budget, messages, interrupted = Budget(trials, timeout), make_console(stderr=True), False
-    with closing(resources.open()) as executor:
+    budget = Budget(trials, timeout)
+    messages = make_console(stderr=True)
+    interrupted = False
+    with closing(Resources(device, jobs, threads, scheduler).open()) as executor:
         with messages.status("Reading the models and the data"):
             tuner = Tuner(request, budget, Store(out), executor, storage)
         try:

@@ -24,8 +24,13 @@ _NAMES = {
     "name": (f"{_PLACE}name", "name"),
     "rating": ("rating", "(user|review|star|visit)rating", "(review)?stars"),
     "friend": ("friend|friendid",),
+    "split": ("split", "splittag", "datasplit", "part", "partition", "subset", "set"),
+    "trajectory": ("trajectoryid", "trajectory", "trajid", "trailid", "sessionid", "session"),
 }
 ROLES = tuple(_NAMES)
+"""The roles that `--column` can name."""
+# Those of a table of predictions.
+_NAMES |= {"query": ("query", "queryid|qid"), "rank": ("rank", "position"), "score": ("score", "probability")}
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,16 @@ class Layout:
             patterns = [*_NAMES[role], *["id"] * (list(self.required) == [role])]
             tiers = ([at for at, name in enumerate(plain) if re.fullmatch(each, name)] for each in patterns)
             found[role] = next((free for tier in tiers if (free := [at for at in tier if at not in taken])), [])
+        if "time" in found:
+            found["time"] = _without_local_copy(found["time"], plain)
         return found
+
+
+def _without_local_copy(positions: list[int], plain: list[str]) -> list[int]:
+    """Of a time in UTC and its local copy, the first serves. The local clock follows from the place."""
+    is_pair = len(positions) == 2 and any("local" in plain[at] for at in positions)
+    in_utc = [at for at in positions if "utc" in plain[at]]
+    return in_utc if is_pair and in_utc else positions
 
 
 def plain_name(name: str) -> str:

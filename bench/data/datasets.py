@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -18,10 +19,11 @@ from bench.data.files import stem_of
 from bench.data.foursquare import read_foursquare
 from bench.data.hashing import digest
 from bench.data.log import Log, Tables, build_log
+from bench.data.parts import find_part_files
 from bench.data.reading import Reading
 from bench.data.snap import read_snap
 from bench.data.source import Source, TableLike
-from bench.data.tables import find_table, read_checkins, read_friends
+from bench.data.tables import find_table, read_checkins, read_friends, read_part_files
 from bench.data.yelp import read_yelp
 from bench.errors import InputError, NoCheckinsError, UnavailableDataError, unknown_name
 
@@ -52,10 +54,10 @@ class Dataset:
         return OFFICIAL[self.official].pipeline if self.official else Official.pipeline
 
     @property
-    def checkins_file(self) -> Path | None:
-        """The file that holds the check-ins, also where the dataset is a folder."""
+    def checkins_files(self) -> list[Path]:
+        """The files that hold the check-ins, also where the dataset is a folder."""
         tables = (Path(name) for name, roles in self.reading.columns.items() if {"user", "poi"} <= roles.keys())
-        return next((path.absolute() for path in tables if path.is_file()), None)
+        return [path.absolute() for path in tables if path.is_file()]
 
 
 def load_dataset(source: "Source | TableLike", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
@@ -135,21 +137,41 @@ def _read(table: "Path | pd.DataFrame", source: Source, reading: Reading) -> Log
 
 
 def _tables(table: "Path | pd.DataFrame", source: Source, reading: Reading) -> Tables:
-    friends = None
     if isinstance(table, Path) and table.is_dir():
-        folder, friends = table, find_table(table, "friends")
-        public = [path for pattern in _LAYOUTS for path in folder.glob(pattern)]
-        table = find_table(folder, "checkins") or (public[0] if len(public) == 1 else None)
-        if table is None:
-            raise InputError(f"{folder} has no checkins.csv. It needs one, with the columns user, poi and time.")
-        source = replace(source, pois=find_table(folder, "pois")) if source.pois is None else source
+        return _tables_of_folder(table, source, reading)
+    read = _reader_of(table, source)
+    if read:
+        return read(table, source, reading)
+    return read_checkins(table, source, reading), None
+
+
+def _tables_of_folder(folder: Path, source: Source, reading: Reading) -> Tables:
+    if source.pois is None:
+        source = replace(source, pois=find_table(folder, "pois"))
+    public = [path for pattern in _LAYOUTS for path in folder.glob(pattern)]
+    table = find_table(folder, "checkins") or (public[0] if len(public) == 1 else None)
+    if read := _reader_of(table, source):
+        return read(table, source, reading)
+    if table:
+        rows = read_checkins(table, source, reading)
+    elif part_files := find_part_files(folder):
+        rows = read_part_files(part_files, source, reading)
+    else:
+        raise InputError(
+            f"{folder} has no checkins.csv. It needs one, with the columns user, poi and time, or else files with "
+            "train and test in their names."
+        )
+    friends = find_table(folder, "friends")
+    return rows, friends and read_friends(friends, source, reading)
+
+
+def _reader_of(table: "Path | pd.DataFrame | None", source: Source) -> Callable[..., Tables] | None:
+    """The reader of a public dataset's own layout, if the table has one."""
     layouts = (read for pattern, read in _LAYOUTS.items() if isinstance(table, Path) and table.match(pattern))
     read = next(layouts, None)
     if source.city and read is not read_yelp:
         raise InputError("--city applies to Yelp's files only. Choose an area of other data with --bbox.")
-    if read:
-        return read(table, source, reading)
-    return read_checkins(table, source, reading), friends and read_friends(friends, source, reading)
+    return read
 
 
 def _within(dataset: Dataset, south: float, west: float, north: float, east: float) -> Dataset:

@@ -11,6 +11,7 @@ from bench.data.hashing import digest, hash_ids, mix
 from bench.errors import InputError
 
 MAX_POIS = 5_000_000
+PARTS = ("train", "validation", "test")
 UNDATED = np.iinfo(np.int64).max
 """The time of a friendship that may have been made at any time."""
 Tables: TypeAlias = "tuple[pd.DataFrame, pd.DataFrame | None]"
@@ -46,6 +47,10 @@ class Log:
     """For each of `poi_ids`, if the data has names. They decide no result, so no hash covers them."""
     rating: np.ndarray | None = None
     """Each row's rating, or NaN, if the data has any. Only `fit` reads them, so no hash covers them either."""
+    part: np.ndarray | None = None
+    """If the data comes split, each row's position in `PARTS`, or -1. The protocol that reads it also hashes it."""
+    trajectory: np.ndarray | None = None
+    """If the data has trajectory ids, a number for each row's, or -1."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -76,15 +81,31 @@ class Log:
         order[tied] = tied[np.lexsort((pair, self.time[tied]))]
         return order
 
+    def frame(self, rows: np.ndarray) -> pd.DataFrame:
+        """These rows with the data's own ids. `time` is in UTC, and `local_time` is the clock at the place."""
+        return pd.DataFrame(
+            {
+                "user": _texts(self.user[rows], self.user_ids),
+                "poi": _texts(self.poi[rows], self.poi_ids),
+                "time": pd.to_datetime(self.time[rows], unit="s", utc=True),
+                "local_time": pd.to_datetime(self.time[rows] + self.offset[rows], unit="s"),
+                "lat": self.lat[rows],
+                "lon": self.lon[rows],
+                "category": _texts(self.category[rows], self.category_names),
+            }
+        )
+
     def only(self, kept: np.ndarray) -> "Log":
         """What reading just these rows would give."""
         texts = {"user": (self.user, self.user_ids), "poi": (self.poi, self.poi_ids)}
         texts |= {"category_id": (self.category, self.category_ids), "category": (self.category, self.category_names)}
-        texts |= {"name": (self.poi, self.poi_names)} if self.poi_names else {}
-        rows = {name: getattr(self, name)[kept] for name in ("time", "offset", "lat", "lon")}
-        if self.rating is not None:
-            rows["rating"] = self.rating[kept]
+        if self.poi_names:
+            texts["name"] = (self.poi, self.poi_names)
+        numbers = {name: getattr(self, name) for name in ("time", "offset", "lat", "lon", "rating", "part")}
+        rows = {name: values[kept] for name, values in numbers.items() if values is not None}
         rows |= {name: pd.Categorical([*ids, None]).take(codes[kept]) for name, (codes, ids) in texts.items()}
+        if self.trajectory is not None:
+            rows["trajectory"] = np.where(self.trajectory[kept] < 0, np.nan, self.trajectory[kept])
         friends = pd.DataFrame(np.array(self.user_ids, object)[self.friends], columns=["user", "friend"])
         return build_log(pd.DataFrame(rows), friends.assign(time=self.friend_time))
 
@@ -93,8 +114,8 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     """Number the ids and order the rows.
 
     `rows` has text in `user` and `poi`, and Unix seconds in `time`. It may have `offset`, `lat`, `lon`,
-    `category` (a name), `category_id`, `name` and `rating`. `friends` has text in `user` and `friend`, and may have
-    `time`.
+    `category` (a name), `category_id`, `name`, `rating`, `part` and `trajectory`. `friends` has text in `user` and
+    `friend`, and may have `time`.
     """
     (user, user_ids), (poi, poi_ids) = _numbered(rows["user"]), _numbered(rows["poi"])
     if len(poi_ids) > MAX_POIS:
@@ -115,8 +136,10 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     kinds = hash_ids([*category_ids, ""])[category[tied]]
     remainder = mix(offset[tied], lat[tied].view(np.int64), lon[tied].view(np.int64), kinds)
     rating = _column(rows, "rating", np.nan) if "rating" in rows else None
-    keys = (remainder, pair, time[tied])
-    order[places] = tied[np.lexsort(keys if rating is None else (rating[tied], *keys))]
+    part = _column(rows, "part", -1).astype(np.int8) if "part" in rows else None
+    trajectory = _numbered(rows["trajectory"])[0] if "trajectory" in rows else None
+    last_resorts = [column[tied] for column in (trajectory, part, rating) if column is not None]
+    order[places] = tied[np.lexsort((*last_resorts, remainder, pair, time[tied]))]
     friend_pairs, friend_time = _number_friends(friends, pd.Index(user_ids))
     return Log(
         user=user[order].astype(np.int32),
@@ -134,7 +157,14 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
         category_names=category_names,
         poi_names=_first_names(poi, len(poi_ids), -time, rows["name"]) if "name" in rows else [],
         rating=None if rating is None or np.isnan(rating).all() else rating[order],
+        part=None if part is None or (part < 0).all() else part[order],
+        trajectory=None if trajectory is None or (trajectory < 0).all() else trajectory[order],
     )
+
+
+def _texts(numbers: np.ndarray, texts: list[str]) -> np.ndarray:
+    """The text of each number, and None for -1."""
+    return np.array([*texts, None], object)[numbers]
 
 
 def _among_equals(ascending: np.ndarray) -> np.ndarray:

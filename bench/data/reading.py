@@ -33,5 +33,7 @@ class Reading:
     skipped: list[Fault] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What every command says, since the user may have meant something else."""
+    unknown_part: str = ""
+    """A sentence on the first row whose split is not understood. Only a protocol that uses the split minds."""
     places: pd.DataFrame | None = field(default=None, compare=False, repr=False)
     """The table of places, if there was one, with those that have no check-ins."""

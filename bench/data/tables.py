@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from bench.data.dates import DAY, read_clocks
 from bench.data.files import format_suffix
 from bench.data.formats import READERS, read_cells
 from bench.data.log import UNDATED
+from bench.data.parts import read_parts
 from bench.data.reading import Reading
 from bench.data.source import Source, TableLike
 from bench.data.times import read_times
@@ -32,13 +34,28 @@ def find_table(folder: Path, stem: str) -> Path | None:
 
 def read_checkins(table: TableLike, source: Source, reading: Reading) -> pd.DataFrame:
     """Rows for `build_log`."""
-    layout = Layout(("user", "poi", "time"), ("date", *_DETAILS, "rating"), source.columns)
+    layout = Layout(("user", "poi", "time"), ("date", *_DETAILS, "rating", "split", "trajectory"), source.columns)
     rows = checkin_rows(read_cells(table, layout), read_places(source.pois, source), source, reading)
     used = {(role, plain_name(name)) for names in reading.columns.values() for role, name in names.items()}
     for role, name in source.columns.items():
-        is_needed = role != "friend" and (source.known_places is None or role not in (*_DETAILS, "rating"))
+        is_needed = role != "friend" and (
+            source.known_places is None or role not in (*_DETAILS, "rating", "split", "trajectory")
+        )
         if name and is_needed and (role, plain_name(name)) not in used:
             raise InputError(f"--column {role}={name} names no column that could be used.")
+    return rows
+
+
+def read_part_files(files: dict[int, Path], source: Source, reading: Reading) -> pd.DataFrame:
+    """The rows of all the files, each with its file's part. The training file settles how dates are read."""
+    frames = []
+    for part, path in files.items():
+        frames.append(read_checkins(path, source, reading).assign(part=part))
+        source = replace(source, dates=source.dates or reading.date_order)
+    reading.unknown_part = ""
+    rows = pd.concat(frames, ignore_index=True)
+    if "category" in rows:
+        rows["category"] = _in_one_spelling(categorical(rows["category"]))
     return rows
 
 
@@ -66,6 +83,10 @@ def checkin_rows(cells: Cells, places: Cells | None, source: Source, reading: Re
     rows = pd.DataFrame({"user": cells.ids("user"), **_details(cells)})
     if "rating" in cells:
         rows["rating"] = cells.ratings()
+    if "split" in cells:
+        rows["part"] = read_parts(cells, reading)
+    if "trajectory" in cells:
+        rows["trajectory"] = as_ids(cells.frame["trajectory"])
     # The text is most of the memory, and only the times' is still needed.
     cells.frame = cells.frame[[role for role in ("time", "date") if role in cells]]
     if "name" in rows and plain_name(cells.names["name"]) == "name" and not _names_places(rows):

@@ -1,9 +1,9 @@
-"""Fitting a model on a problem, and grading its answers."""
+"""Fitting a model on a problem, and asking it for its predictions."""
 
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,28 +12,16 @@ import torch
 
 from bench.cache import cache_dir
 from bench.errors import LeakError, ModelError
-from bench.evaluate.beyond import LIST_LENGTH, measure_lists
+from bench.evaluate.evaluation import ranking_metrics
 from bench.evaluate.leaks.guard import LeakGuard
-from bench.evaluate.metrics import PRIMARY, best_threshold, ctr_metrics, ranking_metrics
+from bench.evaluate.metrics.lists import LIST_LENGTH
+from bench.evaluate.predictions import Predictions, Rankings
 from bench.evaluate.scoring import rank_targets, score_matrix, score_pairs
 from bench.kit import Context, Model
-from bench.protocol.problem import EvaluationSet, Problem
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.problem import Problem
 
 _VALIDATION_SAMPLE = 4096
-
-
-@dataclass(frozen=True)
-class Grade:
-    """A model's answers to one task's test queries, and what they are worth."""
-
-    answers: np.ndarray
-    """Ranks, or pair scores for `ctr`."""
-    metrics: dict[str, float]
-    validation: dict[str, float]
-    score_seconds: float
-    threshold: float | None = None
-    beyond: dict[str, float] = field(default_factory=dict)
-    user_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 def seeded_context(seed: int, task: str, validate: Callable[[], float], **fields: Any) -> Context:
@@ -51,7 +39,7 @@ class Harness:
     progress: Callable[[float, str], None] = lambda share, text: None
     retriever: Model | None = None
     validated: Callable[[float], None] = lambda metric: None
-    """Hears each value that `Context.validate` returns. It may raise, to end the fit."""
+    """It hears each value that `Context.validate` returns. It may raise, to end the fit."""
     guard: LeakGuard | None = None
     validation_seconds: float = field(default=0.0, init=False)
     _fit_seconds: float = field(default=0.0, init=False)
@@ -63,8 +51,8 @@ class Harness:
         return time.perf_counter() - (self.guard.seconds if self.guard else 0)
 
     def fit(self, seed: int) -> Context:
-        """Fit on the training rows. Validation queries come with a log that ends before the test period."""
-        began = self.clock()
+        """Fit on the training rows. Validation queries come with a log that has no test row."""
+        began, task = self.clock(), self.problem.task
         if self.retriever is not None:
             Harness(self.retriever, self.problem, self.device).fit(seed)
         sample = self.problem.selection.sample(_VALIDATION_SAMPLE)
@@ -74,21 +62,21 @@ class Harness:
             start = self.clock()
             try:
                 # Only before its first validation has the model seen no validation row.
-                metrics = self._rank(sample, is_guarded=not self.validation_seconds, is_last=False)[1]
+                ranks = self._rank(sample, is_guarded=not self.validation_seconds, is_last=False).ranks
             except LeakError as error:
                 leaks.append(error)
                 raise
             except ModelError as error:
                 raise ModelError(f"after epoch {len(context.epoch_spans)}, {error}") from error
+            metric = ranking_metrics(task, ranks, sample.query)[task.primary]
             self.validation_seconds += self.clock() - start
-            metric = metrics[PRIMARY[self.problem.task]]
             context.log(validation=metric)
             self.validated(metric)
             return metric
 
         context = seeded_context(
             seed,
-            self.problem.task,
+            task.name,
             validate,
             device=self.device,
             target_time=self.problem.split.protocol.target_time,
@@ -104,49 +92,44 @@ class Harness:
 
     def measure(self, evaluation_set: EvaluationSet) -> dict[str, float]:
         """The ranking metrics on validation queries."""
-        return self._rank(evaluation_set, "validating")[1]
+        ranks = self._rank(evaluation_set, "validating").ranks
+        return ranking_metrics(self.problem.task, ranks, evaluation_set.query)
 
-    def grade(self) -> dict[str, Grade]:
-        """The fitted model's grade for each task that the problem includes."""
-        validation = self._rank(self.problem.validation, "validating", is_last=False)[1]
-        lists, start = np.empty((len(self.problem.test.queries), LIST_LENGTH), np.int32), self.clock()
-        ranks, metrics = self._rank(self.problem.test, "scoring", lists)
-        seconds, (beyond, user_sums) = self.clock() - start, measure_lists(lists, self.problem)
-        grades = {self.problem.task: Grade(ranks, metrics, validation, seconds, beyond=beyond, user_sums=user_sums)}
-        if self.problem.task == "topk":
-            grades["ctr"] = self._grade_pairs()
-        return grades
+    def predict(self, top: int = LIST_LENGTH) -> Predictions:
+        """The fitted model's answers to the validation and test queries, with the `top` best of each test query."""
+        validation = self._rank(self.problem.validation, "validating", is_last=False)
+        start = self.clock()
+        test = self._rank(self.problem.test, "scoring", top=max(min(top, self.problem.train.n_pois), LIST_LENGTH))
+        predictions = Predictions(test, validation, ranking_seconds=self.clock() - start)
+        if self.problem.test.pairs is None:
+            return predictions
+
+        validation_pairs = self._score_pairs(self.problem.validation, "validating pairs")
+        start = self.clock()
+        test_pairs = self._score_pairs(self.problem.test, "scoring pairs")
+        seconds = self.clock() - start
+        if self.guard:
+            self.guard.check_pairs(self.model, test_pairs)
+        return replace(predictions, test_pairs=test_pairs, validation_pairs=validation_pairs, pair_seconds=seconds)
 
     def _rank(
         self,
         evaluation_set: EvaluationSet,
         stage: str = "",
-        lists: np.ndarray | None = None,
         *,
+        top: int = 0,
         is_guarded: bool = True,
         is_last: bool = True,
-    ) -> tuple[np.ndarray, dict[str, float]]:
-        def report(share: float) -> None:
-            if stage:
-                self.progress(1, f"{stage} {share:.0%}")
-
-        rank = partial(rank_targets, self.model, evaluation_set, report, lists)
+    ) -> Rankings:
+        rank = partial(rank_targets, self.model, evaluation_set, partial(self._report, stage), top)
         if self.guard and is_guarded:
-            ranks = self.guard.rank(self.model, evaluation_set, rank, self._fit_seconds, is_last)
-        else:
-            ranks = rank()
-        return ranks, ranking_metrics(self.problem.task, ranks, evaluation_set.query)
+            return self.guard.rank(self.model, evaluation_set, rank, self._fit_seconds, is_last)
+        return rank()
 
-    def _grade_pairs(self) -> Grade:
-        validation, test = self.problem.validation, self.problem.test
-        assert validation.pairs is not None
-        assert test.pairs is not None
-        earlier = score_pairs(self.model, validation.queries, validation.pairs)
-        threshold = best_threshold(earlier)
-        start = self.clock()
-        scores = score_pairs(self.model, test.queries, test.pairs)
-        seconds = self.clock() - start
-        if self.guard:
-            self.guard.check_pairs(self.model, scores)
-        metrics = ctr_metrics(scores, test.pairs.query, threshold)
-        return Grade(scores, metrics, ctr_metrics(earlier, validation.pairs.query, threshold), seconds, threshold)
+    def _score_pairs(self, evaluation_set: EvaluationSet, stage: str) -> np.ndarray:
+        assert evaluation_set.pairs is not None
+        return score_pairs(self.model, evaluation_set.queries, evaluation_set.pairs, partial(self._report, stage))
+
+    def _report(self, stage: str, share: float) -> None:
+        if stage:
+            self.progress(1, f"{stage} {share:.0%}")

@@ -6,47 +6,46 @@ import numpy as np
 import torch
 
 from bench.errors import ModelError
-from bench.evaluate.metrics import MISS
+from bench.evaluate.metric import MISS
+from bench.evaluate.predictions import Rankings
 from bench.kit import Model, Queries, Scores
 from bench.kit.jit import compiled
-from bench.protocol.negatives import Pairs
-from bench.protocol.problem import EvaluationSet
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.pairs import Pairs
 
+Progress = Callable[[float], None]
 _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH, _MAX_BATCH = 32, 512
 _HISTORY_ROWS_PER_BATCH = 1 << 21
 
 
 def rank_targets(
-    model: Model,
-    evaluation_set: EvaluationSet,
-    progress: Callable[[float], None] = lambda share: None,
-    lists: np.ndarray | None = None,
-) -> np.ndarray:
-    """Each target's rank in the whole catalogue, less the masked POIs. `lists` is filled with each query's best."""
+    model: Model, evaluation_set: EvaluationSet, progress: Progress = lambda share: None, top: int = 0
+) -> Rankings:
+    """Each target's rank among its query's candidates, and each query's `top` best."""
     # One user's queries share most of their work, so they go into the same batch.
     order = np.argsort(evaluation_set.queries.user, kind="stable")
-    evaluation_set, positions = evaluation_set.take(order)
-    ranks = np.full(len(evaluation_set.poi), MISS, np.int32)
-    for batch, targets in _batches(evaluation_set.queries, evaluation_set.query):
-        progress(batch.start / len(evaluation_set.queries))
-        scores = score_matrix(model, evaluation_set.queries[batch])
-        query, poi = evaluation_set.query[targets] - batch.start, evaluation_set.poi[targets]
-        if evaluation_set.masked is None:
-            starts, masked = np.zeros(len(scores) + 1, np.int64), np.zeros(0, np.int64)
-        else:
-            rows = evaluation_set.masked[batch]
-            starts, masked = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-        rank_rows(scores, query, poi, starts, masked, ranks[targets])
-        if lists is not None:
-            lists[order[batch]] = top_of_rows(scores, starts, masked, lists.shape[1])
-    return ranks[np.argsort(positions)]
+    by_user, positions = evaluation_set.take(order)
+    ranks = np.full(len(by_user.poi), MISS, np.int32)
+    lists, list_scores = np.empty((len(order), top), np.int32), np.empty((len(order), top))
+    for batch, targets in _batches(by_user.queries, by_user.query):
+        progress(batch.start / len(order))
+        scores = score_matrix(model, by_user.queries[batch])
+        left_out = by_user.left_out(batch)
+        starts, masked = left_out.indptr.astype(np.int64), left_out.indices.astype(np.int64)
+        rank_rows(scores, by_user.query[targets] - batch.start, by_user.poi[targets], starts, masked, ranks[targets])
+        if top:
+            best = top_of_rows(scores, starts, masked, top)
+            lists[order[batch]] = best
+            list_scores[order[batch]] = np.take_along_axis(scores, best, axis=1)
+    return Rankings(ranks[np.argsort(positions)], lists, list_scores)
 
 
-def score_pairs(model: Model, queries: Queries, pairs: Pairs) -> np.ndarray:
+def score_pairs(model: Model, queries: Queries, pairs: Pairs, progress: Progress = lambda share: None) -> np.ndarray:
     """A score for each entry of `pairs.poi`; NaN where it has no POI."""
     scores = np.full(pairs.poi.shape, np.nan)
     for batch, chosen in _batches(queries, pairs.query):
+        progress(batch.start / len(queries))
         pair, column = np.nonzero(pairs.poi[chosen] >= 0)
         # By POI, since the place that was visited stands first in each row of `pairs`.
         order = np.lexsort((pairs.poi[chosen][pair, column], pairs.query[chosen][pair]))

@@ -10,10 +10,10 @@ _TRIPS = {"trip of 1": (1, 1), "trip of 2-4": (2, 4), "trip of 5+": (5, np.inf)}
 
 
 def slice_targets(problem: Problem, query: np.ndarray, poi: np.ndarray) -> dict[str, np.ndarray]:
-    """For each slice that is not empty, which of these test targets it holds."""
+    """For each slice, which of these test targets it holds."""
     train, test = problem.train, problem.test
     slices = {}
-    if problem.task == "next":
+    if not problem.task.asks_for_new_pois:
         returns = problem.split.is_return[test.rows]
         slices = {"revisit": returns, "first visit": ~returns, "first, listed": ~returns & (poi < train.n_pois)}
     activity = _activity(train)[test.queries.known_user[query]]
@@ -25,10 +25,10 @@ def slice_targets(problem: Problem, query: np.ndarray, poi: np.ndarray) -> dict[
         "tail POI": ~is_head & (poi < train.n_pois),
         "unseen POI": poi == train.n_pois,
     }
-    if problem.task == "next":
+    if not problem.task.asks_for_new_pois:
         length = test.queries.depth(within_trajectory=True)
         slices |= {name: (low <= length) & (length <= high) for name, (low, high) in _TRIPS.items()}
-    return {name: held for name, held in slices.items() if held.any()}
+    return slices
 
 
 def _activity(train: Checkins) -> np.ndarray:

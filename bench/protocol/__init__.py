@@ -1,1 +1,7 @@
-"""From a log to a chronological split, and to each task's queries and targets."""
+"""From a log to a split, and to each task's queries and targets. A user's protocol imports these names."""
+
+from bench.protocol.filters import drop_repeats
+from bench.protocol.protocol import Protocol, Targets
+from bench.protocol.rows import TEST, TRAIN, UNUSED, VALIDATION, Rows
+
+__all__ = ["TEST", "TRAIN", "UNUSED", "VALIDATION", "Protocol", "Rows", "Targets", "drop_repeats"]

@@ -1,4 +1,4 @@
-"""The compiled loop that draws negatives."""
+"""The compiled loops that draw negatives."""
 
 import numpy as np
 
@@ -28,3 +28,25 @@ def draw_unvisited(
                 free += position <= free
             chosen[pair] = options[free]
     return chosen
+
+
+@compiled()
+def draw_others(seeds: np.ndarray, starts: np.ndarray, excluded: np.ndarray, n_pois: int, count: int) -> np.ndarray:
+    """(queries, count) distinct POIs that are not among each query's excluded ones, uniformly; -1 pads."""
+    drawn = np.full((len(seeds), count), -1, np.int32)
+    taken_by = np.full(n_pois, -1)
+    for query in range(len(seeds)):
+        own = excluded[starts[query] : starts[query + 1]]
+        taken_by[own] = query
+        state, found = seeds[query], 0
+        while found < min(count, n_pois - len(own)):
+            # SplitMix64, written out so that no version of a library changes the draws.
+            state += np.uint64(0x9E3779B97F4A7C15)
+            bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            poi = np.int64((bits ^ (bits >> np.uint64(31))) % np.uint64(n_pois))
+            if taken_by[poi] != query:
+                taken_by[poi] = query
+                drawn[query, found] = poi
+                found += 1
+    return drawn

@@ -1,6 +1,7 @@
-"""Each task's queries and targets, for validation and for test."""
+"""A dataset, a protocol and a task make a problem for each fold."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,155 +11,90 @@ from bench.data.datasets import Dataset
 from bench.data.hashing import digest
 from bench.errors import InputError
 from bench.kit.checkins import Checkins
-from bench.kit.queries import Queries, training_queries
-from bench.kit.ragged import Ragged
-from bench.protocol.negatives import Pairs, draw_pairs
-from bench.protocol.options import Protocol
-from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION, Step
-from bench.protocol.split import Split, make_split
-
-
-@dataclass(frozen=True, eq=False)
-class EvaluationSet:
-    """Queries with their targets. A model is given `queries` and nothing else of this."""
-
-    queries: Queries
-    query: np.ndarray
-    """For each target, its query. Ascending."""
-    poi: np.ndarray
-    """For each target, its POI; `n_pois` if it is outside the catalogue, which is a miss for every model."""
-    rows: np.ndarray
-    """For each target, its row in the split's log."""
-    masked: sparse.csr_array | None = None
-    """(queries, n_pois) POIs that are left out of the ranking."""
-    pairs: Pairs | None = None
-    """For `ctr`."""
-    steps: list[Step] = field(default_factory=list)
-    """From the part's check-ins to these targets."""
-
-    def sample(self, size: int) -> "EvaluationSet":
-        """At most `size` queries, spread evenly."""
-        if len(self.queries) <= size:
-            return self
-        return self.take(np.arange(size) * len(self.queries) // size)[0]
-
-    def take(self, chosen: np.ndarray) -> tuple["EvaluationSet", np.ndarray]:
-        """These queries, in this order, for ranking; and the positions that their targets have here."""
-        targets = Ragged.from_groups(self.query, len(self.queries)).take(chosen)
-        masked = None if self.masked is None else self.masked[chosen]
-        kept = targets.values
-        return EvaluationSet(self.queries[chosen], targets.owner, self.poi[kept], self.rows[kept], masked), kept
-
-    def arrays(self) -> list[np.ndarray | None]:
-        """All that is asked and graded, but for the log."""
-        queries = self.queries
-        asked = [queries.user, queries.last, queries.cutoff, queries.target_time, queries.target_local_time]
-        masks = [] if self.masked is None else [self.masked.indptr, self.masked.indices]
-        pairs = [] if self.pairs is None else [self.pairs.query, self.pairs.poi]
-        return [*asked, self.query, self.poi, self.rows, *masks, *pairs]
+from bench.plugins import blaming
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.protocol import Protocol
+from bench.protocol.rows import TEST, TRAIN, VALIDATION
+from bench.protocol.split import Split, make_splits
+from bench.protocol.targets import make_evaluation_set, next_poi_set, with_pairs
+from bench.protocol.tasks import TASKS, Task
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """All that one job needs."""
+    """All that one fit needs."""
 
-    task: str
-    """`next`, or `topk`, which includes `ctr`."""
+    task: Task
+    """The task that is fitted for: `next`, or `topk`, which includes `ctr`."""
     split: Split
     train: Checkins
     validation: EvaluationSet
     test: EvaluationSet
     selection: EvaluationSet
-    """What epochs and settings are chosen on. It is `validation`, except for `next` under `published`, where
-    it has every position of the validation period: last check-ins alone are too noisy."""
+    """What epochs and settings are chosen on. It is `validation`, unless that has only the last check-in of each
+    trajectory. Those alone are too noisy, so this then has every position."""
 
     @cached_property
     def digest(self) -> str:
         """A hash of all that the model and the grader get. It stands for the data, the protocol and their code."""
-        log, places = self.split.log, self.train.catalogue
-        rows = (log.user, log.poi, log.category, log.time, log.local_time, log.lat, log.lon)
-        catalogue = (places.lat, places.lon, places.category, places.category_names)
-        evaluation_set = [array for part in (self.validation, self.selection, self.test) for array in part.arrays()]
-        rules = [self.task, self.split.starts, log.n_users, log.openers_are_targets]
-        return digest(rules, *rows, log.friends, *catalogue, *evaluation_set)
+        log, part, places = self.split.log, self.split.part, self.train.catalogue
+        starts = [0, *np.cumsum(np.bincount(part)).tolist()]
+        hashed = [[self.task.name, starts, log.n_users, log.openers_are_targets]]
+        arrays = [log.user, log.poi, log.category, log.time, log.local_time, log.lat, log.lon, log.friends]
+        catalogue = [places.lat, places.lon, places.category, places.category_names]
+        asked = [array for each in (self.validation, self.selection, self.test) for array in each.arrays()]
+        if (np.diff(part) < 0).any():
+            asked.append(part)
+        if log.given_openers is not None:
+            asked.append(log.given_openers)
+        return digest(*hashed, *arrays, *catalogue, *asked)
 
 
-def make_problem(dataset: Dataset, protocol: Protocol, task: str) -> Problem:
-    split = make_split(dataset, protocol, task)
+def make_problems(dataset: Dataset, protocol: Protocol, task_name: str) -> tuple[Problem, ...]:
+    """One for each fold. Most protocols have one."""
+    task = TASKS[TASKS[task_name].fitted_for]
+    protocol = protocol.applied_to(dataset, task)
+    return tuple(_make_problem(dataset, protocol, task, split) for split in make_splits(dataset, protocol, task))
+
+
+def make_problem(dataset: Dataset, protocol: Protocol, task_name: str) -> Problem:
+    """The problem of a protocol that has one fold."""
+    (problem,) = make_problems(dataset, protocol, task_name)
+    return problem
+
+
+def digest_of_folds(folds: Sequence[Problem]) -> str:
+    if len(folds) == 1:
+        return folds[0].digest
+    return digest([fold.digest for fold in folds])
+
+
+def _make_problem(dataset: Dataset, protocol: Protocol, task: Task, split: Split) -> Problem:
     train = split.through(TRAIN)
-    validation, test = (make_evaluation_set(dataset, split, train, task, part) for part in (VALIDATION, TEST))
-    if task != "next":
-        validation, test = _with_pairs(split, validation, VALIDATION), _with_pairs(split, test, TEST)
-    selection = validation
-    if task == "next" and not protocol.is_strict:
-        selection = next_poi_set(split, train, VALIDATION, every_position=True)
-    return Problem(task, split, train, validation, test, selection)
+
+    def held_out(part: int) -> EvaluationSet:
+        evaluation_set = make_evaluation_set(dataset.name, split, train, task, part)
+        if task.asks_for_new_pois:
+            evaluation_set = with_pairs(evaluation_set, split, part)
+        return _with_candidates(evaluation_set, protocol)
+
+    validation = selection = held_out(VALIDATION)
+    if protocol.targets.only_last_of_trajectory and not task.asks_for_new_pois:
+        selection = _with_candidates(next_poi_set(split, train, VALIDATION, every_position=True), protocol)
+    return Problem(task, split, train, validation, held_out(TEST), selection)
 
 
-def make_evaluation_set(dataset: Dataset, split: Split, train: Checkins, task: str, part: int) -> EvaluationSet:
-    """For ranking, without the pairs of `ctr`."""
-    evaluation_set = (next_poi_set if task == "next" else new_poi_set)(split, train, part)
-    if not (evaluation_set.poi < train.n_pois).any():
-        wanted = "a later check-in of a user" if task == "next" else "a user's first visit"
-        other = "topk" if task == "next" else "next"
-        raise InputError(
-            f"The {PART_NAMES[part]} split of '{dataset.name}' is empty for the task {task}: no row in it is "
-            f"{wanted} at a catalogue POI. Use more data, a lower --min-poi-checkins, or --task {other}."
-        )
-    return evaluation_set
-
-
-@dataclass
-class _Targets:
-    rows: np.ndarray
-    steps: list[Step] = field(default_factory=list)
-
-    def drop(self, name: str, unwanted: np.ndarray) -> None:
-        self.rows = self.rows[~unwanted]
-        self.steps.append(Step(name, int(unwanted.sum()), len(self.rows)))
-
-
-def next_poi_set(split: Split, train: Checkins, part: int, every_position: bool = False) -> EvaluationSet:
-    """Under `published`, these are STHGCN's sample rules."""
-    log, targets = split.through(part), _Targets(split.rows(part))
-    if split.protocol.is_strict:
-        targets.drop("users' first check-ins", log.previous[targets.rows] < 0)
-    else:
-        targets.drop("trajectories' first check-ins", log.opens_trajectory[targets.rows])
-        if not every_position:
-            continued = split.log.previous[~split.log.opens_trajectory]
-            targets.drop("all but trajectories' last check-ins", np.isin(targets.rows, continued))
-        learnt, answers = training_queries(train)
-        seen = np.isin(log.user[targets.rows], learnt.user) & np.isin(log.poi[targets.rows], answers)
-        targets.drop("users or POIs in no training sample", ~seen)
-    queries = Queries.before(log, targets.rows, split.protocol.target_time)
-    return EvaluationSet(queries, np.arange(len(queries)), log.poi[targets.rows], targets.rows, steps=targets.steps)
-
-
-def new_poi_set(split: Split, train: Checkins, part: int) -> EvaluationSet:
-    """One query for each user who goes somewhere new, answered from the training rows alone."""
-    log, targets = split.log, _Targets(split.rows(part))
-    targets.drop("returns to a place", split.is_return[targets.rows])
-    if not split.protocol.is_strict:
-        unseen = (log.user[targets.rows] >= log.n_users) | (log.poi[targets.rows] == log.n_pois)
-        targets.drop("users or POIs not seen in training", unseen)
-    rows = targets.rows[np.lexsort((log.poi[targets.rows], log.user[targets.rows]))]
-    users, query = np.unique(log.user[rows], return_inverse=True)
-    before = _visited(log, split.starts[part])[users]
-    return EvaluationSet(Queries.after(train, users), query, log.poi[rows], rows, before, steps=targets.steps)
-
-
-def _with_pairs(split: Split, evaluation_set: EvaluationSet, part: int) -> EvaluationSet:
-    users = evaluation_set.queries.user
-    by_the_end = _visited(split.log, split.starts[part + 1])[users]
-    return replace(
-        evaluation_set,
-        pairs=draw_pairs(split.log.catalogue, users, evaluation_set.query, evaluation_set.poi, by_the_end),
-    )
-
-
-def _visited(log: Checkins, end: int) -> sparse.csr_array:
-    """(all users, n_pois) who has been where before row `end`."""
-    rows = np.flatnonzero(log.poi[:end] < log.n_pois)
-    shape = (log.user.max() + 1, log.n_pois)
-    return sparse.csr_array((np.ones(len(rows), bool), (log.user[rows], log.poi[rows])), shape=shape)
+def _with_candidates(evaluation_set: EvaluationSet, protocol: Protocol) -> EvaluationSet:
+    """Whatever the protocol chooses, a target in the catalogue is a candidate, and a masked place is not."""
+    if protocol.candidates is None:
+        return evaluation_set
+    with blaming(f"The protocol {protocol.name}"):
+        candidates = sparse.csr_array(protocol.candidates(evaluation_set), dtype=bool)
+    shape = (len(evaluation_set.queries), evaluation_set.queries.log.n_pois)
+    if candidates.shape != shape:
+        raise InputError(f"The candidates of {protocol.name} have the shape {candidates.shape}, not {shape}.")
+    if evaluation_set.masked is not None:
+        candidates = candidates > evaluation_set.masked
+    candidates = candidates + evaluation_set.target_matrix()
+    candidates.sum_duplicates()
+    return replace(evaluation_set, candidates=candidates)

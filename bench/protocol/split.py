@@ -1,163 +1,169 @@
-"""A dataset, cut by a protocol and numbered from its training rows."""
+"""A dataset, cut by a protocol into training, validation and test rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bench.data.datasets import Dataset
-from bench.data.hashing import hash_ids
+from bench.data.hashing import digest
 from bench.data.log import UNDATED
-from bench.data.vocabulary import Vocabulary
 from bench.errors import InputError
-from bench.kit.checkins import Catalogue, Checkins, most_frequent
-from bench.kit.geo import central_positions
-from bench.protocol import pipelines
-from bench.protocol.options import Protocol
-from bench.protocol.pipelines import PART_NAMES, TRAIN, Selection, Step
+from bench.kit.checkins import Checkins
+from bench.plugins import blaming
+from bench.protocol.numbering import number_rows
+from bench.protocol.protocol import MAX_FOLDS, Protocol, ProtocolKey, Targets
+from bench.protocol.rows import PART_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Rows, Step
+from bench.protocol.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    protocol: Protocol
-    pipeline: str
+    """It holds plain data alone, since it travels to the processes that fit models."""
+
+    protocol: ProtocolKey
+    method: str
+    targets: Targets
     log: Checkins
-    starts: tuple[int, ...]
-    """The first row of training, validation and test, then the number of rows."""
+    """The rows of all three parts, in order of time."""
+    part: np.ndarray
+    """Each row's part. Under a protocol that cuts at one moment, the parts follow each other."""
     place: np.ndarray
-    """A number for each row's POI that also tells apart those outside the catalogue."""
+    """Each row's POI as the dataset numbers it, which also tells apart those outside the catalogue."""
+    dataset_rows: np.ndarray
+    """Where each row stands in the dataset's log."""
     steps: list[Step]
-    user_ids: list[str]
-    poi_ids: list[str]
-    """The data's own id of each user and each catalogue POI, for messages."""
+    looks_ahead: bool
+
+    def rows(self, part: int) -> np.ndarray:
+        return np.flatnonzero(self.part == part)
+
+    def rows_through(self, part: int) -> np.ndarray:
+        """The rows of this part and of the earlier ones."""
+        return np.flatnonzero(self.part <= part)
+
+    def through(self, part: int) -> Checkins:
+        """The log without the later parts, and without the ids of users who appear only in those."""
+        log = self.log.take(self.rows_through(part))
+        user_ids = log.vocabulary.user_ids[: log.user.max() + 1]
+        return replace(log, vocabulary=replace(log.vocabulary, user_ids=user_ids))
+
+    def first_row(self, part: int) -> int:
+        """Where a part begins in `through(part)`."""
+        return int(np.argmax(self.part[self.part <= part] == part))
+
+    @property
+    def test_start(self) -> int:
+        """The time of the first test row."""
+        return int(self.log.time[self.first_row(TEST)])
 
     @cached_property
     def is_return(self) -> np.ndarray:
         """Whether each row's user had been to its place before."""
-        return pd.Index(self.log.user * (int(self.place.max()) + 1) + self.place).duplicated()
+        return pd.Index(self._visit).duplicated()
 
-    def rows(self, part: int) -> np.ndarray:
-        return np.arange(self.starts[part], self.starts[part + 1])
+    @cached_property
+    def is_known_place(self) -> np.ndarray:
+        """Whether each row's user has been to its place in an earlier part, or earlier in the same one."""
+        by_part = np.argsort(self.part, kind="stable")
+        is_known = np.empty(len(by_part), bool)
+        is_known[by_part] = pd.Index(self._visit[by_part]).duplicated()
+        return is_known
 
-    def through(self, part: int) -> Checkins:
-        """The log up to the end of a part."""
-        return self.log.head(self.starts[part + 1])
-
-
-class Numbering(NamedTuple):
-    """For each number that a model sees, the dataset's own."""
-
-    users: np.ndarray
-    pois: np.ndarray
-    categories: np.ndarray
-    rows: np.ndarray
+    @property
+    def _visit(self) -> np.ndarray:
+        """A number for each row's pair of user and place."""
+        return self.log.user * (int(self.place.max()) + 1) + self.place
 
 
-def select_rows(dataset: Dataset, protocol: Protocol, task: str) -> tuple[str, Selection]:
-    """The pipeline that applies, in words, and what it keeps."""
-    if protocol.is_strict:
-        return "80/10/10 by time", pipelines.by_time(dataset.log, 8, 9)
-    if task != "next":
-        return "70/10/20 by time", pipelines.by_time(dataset.log, 7, 8)
-    if dataset.pipeline == "GETNext":
-        return "GETNext's pipeline", pipelines.pipeline_g(dataset.log)
-    return "STHGCN's pipeline", pipelines.pipeline_s(dataset.log)
+def make_splits(dataset: Dataset, protocol: Protocol, task: Task) -> list[Split]:
+    """One for each fold. `protocol` has been applied to this dataset and task."""
+    rows = Rows(dataset, task)
+    with blaming(f"The protocol {protocol.name}"):
+        for apply_filter in protocol.filters:
+            apply_filter(rows)
+        parts = protocol.split(rows)
+    folds = _as_folds(parts, len(rows), protocol.name)
+    key = ProtocolKey(
+        name=protocol.name,
+        min_poi_checkins=protocol.min_poi_checkins,
+        target_time=protocol.target_time,
+        core=protocol.core,
+        negatives=protocol.negatives,
+        folds=len(folds),
+        split_digest="" if protocol.follows_from_checkins else _digest_of(protocol, rows, folds),
+    )
+    return [_make_split(rows, part, protocol, key) for part in folds]
 
 
-def make_split(dataset: Dataset, protocol: Protocol, task: str) -> Split:
-    pipeline, selection = select_rows(dataset, protocol, task)
-    sizes = np.bincount(selection.part, minlength=len(PART_NAMES))
+def remarks_on_unused_data(dataset: Dataset, protocol: Protocol) -> list[str]:
+    """What to tell the user about the data that this protocol leaves out."""
+    remarks = []
+    undated = np.count_nonzero(dataset.log.friend_time == UNDATED)
+    if undated and not (dataset.keeps_friends or protocol.keeps_undated_friends):
+        remarks.append(
+            f"The {protocol.name} protocol leaves out {undated:,} friendships that have no date, since they may stem "
+            "from visits in the test period. If you know that they are older, give --friends-before DATE."
+        )
+    if dataset.log.part is not None and not protocol.uses_split_column:
+        remarks.append(
+            f"'{dataset.name}' comes with a `split` of its own, which the {protocol.name} protocol does not use. "
+            "To use it, give --protocol given."
+        )
+    return remarks
+
+
+def _as_folds(parts: Any, n_rows: int, name: str) -> list[np.ndarray]:
+    """What a splitter has returned, checked, as one array of parts for each fold."""
+    usage = f"The `split` of the protocol {name} must give TRAIN, VALIDATION, TEST or UNUSED for each of its rows"
+    try:
+        folds = np.atleast_2d(np.asarray(parts))
+    except ValueError as error:
+        raise InputError(f"{usage}, but its folds differ in length.") from error
+    if folds.ndim != 2 or folds.shape[1] != n_rows:
+        raise InputError(f"{usage}, but it gave the shape {np.shape(parts)} for {n_rows:,} rows.")
+    if folds.dtype.kind not in "iu":
+        raise InputError(f"{usage}, but it gave values such as {folds.flat[0]!r}.")
+    if folds.min() < TRAIN or folds.max() > UNUSED:
+        raise InputError(f"{usage}, but it gave numbers from {folds.min()} to {folds.max()}.")
+    if len(folds) > MAX_FOLDS:
+        raise InputError(f"The protocol {name} makes {len(folds):,} folds, and the limit is {MAX_FOLDS}.")
+    return list(folds.astype(np.int8))
+
+
+def _digest_of(protocol: Protocol, rows: Rows, folds: list[np.ndarray]) -> str:
+    trajectory = rows.dataset.log.trajectory if protocol.uses_trajectory_ids else None
+    return digest(rows.index, *folds, trajectory, vars(protocol.targets))
+
+
+def _make_split(rows: Rows, part: np.ndarray, protocol: Protocol, key: ProtocolKey) -> Split:
+    dataset, steps = rows.dataset, list(rows.steps)
+    is_used = part != UNUSED
+    index, part = rows.index[is_used], part[is_used]
+    if not is_used.all():
+        steps.append(Step("check-ins that the split leaves unused", int((~is_used).sum()), len(index)))
+    sizes = np.bincount(part, minlength=len(PART_NAMES))
     if not sizes.all():
         raise InputError(
-            f"'{dataset.name}' is too small to split: the {PART_NAMES[sizes.argmin()]} part of its "
-            f"{len(selection.rows):,} check-ins would be empty. It needs more check-ins, at more distinct times."
+            f"'{dataset.name}' is too small to split: under {key.title}, the {PART_NAMES[sizes.argmin()]} part of its "
+            f"{len(index):,} check-ins would be empty. It needs more check-ins, at more distinct times."
         )
-    starts = (0, *np.cumsum(sizes).tolist())
-    log, numbering = _number(dataset, selection.rows, sizes[TRAIN], protocol)
-    user_ids = [dataset.log.user_ids[user] for user in numbering.users.tolist()]
-    poi_ids = [dataset.log.poi_ids[poi] for poi in numbering.pois.tolist()]
-    names = [dataset.log.poi_names[poi] if dataset.log.poi_names else "" for poi in numbering.pois.tolist()]
-    log = replace(log, vocabulary=Vocabulary(user_ids, poi_ids, names))
-    return Split(protocol, pipeline, log, starts, selection.poi, selection.steps, user_ids, poi_ids)
-
-
-def remark_on_friends(dataset: Dataset, protocol: Protocol) -> str:
-    """What to tell the user if undated friendships are left out."""
-    undated = np.count_nonzero(dataset.log.friend_time == UNDATED)
-    if not undated or dataset.keeps_friends or not protocol.is_strict:
-        return ""
-    return (
-        f"The strict protocol leaves out {undated:,} friendships that have no date, since they may stem from visits "
-        "in the test period. If you know that they are older, give --friends-before DATE."
+    log, _ = number_rows(dataset, index, part, protocol)
+    return Split(
+        protocol=key,
+        method=protocol.method or protocol.summary,
+        targets=protocol.targets,
+        log=log,
+        part=part,
+        place=dataset.log.poi[index],
+        dataset_rows=index,
+        steps=steps,
+        looks_ahead=protocol.looks_ahead or _parts_overlap(log.time, part),
     )
 
 
-def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering]:
-    """Every row as training data, less repeats."""
-    rows = pipelines.without_repeats(dataset.log).rows
-    return _number(dataset, rows, len(rows), protocol)
-
-
-def _number(dataset: Dataset, rows: np.ndarray, n_train: int, protocol: Protocol) -> tuple[Checkins, Numbering]:
-    """No later row changes a number given here, so none can change a fitted model."""
-    log, training = dataset.log, rows[:n_train]
-    is_kept = np.zeros(len(log), bool)
-    is_kept[rows] = True
-    # The negatives of `ctr` are drawn from these numbers, so they do not follow the event order of equal times.
-    users = pd.unique(log.user[log.fixed_order[is_kept[log.fixed_order]]])
-    n_users = len(pd.unique(log.user[training]))
-    user_number = _positions(users, len(log.user_ids))
-
-    listed = np.flatnonzero(np.bincount(log.poi[training]) >= protocol.min_poi_checkins)
-    if len(listed) < 2:
-        raise InputError(
-            f"'{dataset.name}' is too small to split: fewer than two POIs have {protocol.min_poi_checkins} "
-            "training check-ins, so there is nothing to rank. Lower --min-poi-checkins, or use more data."
-        )
-    listed = listed[np.argsort(hash_ids(log.poi_ids[poi] for poi in listed))]
-    poi = _positions(listed, len(log.poi_ids))[log.poi[rows]]
-
-    categories = np.setdiff1d(log.category[training], [-1])
-    # The spare last entry is where -1, for no category, points.
-    category = _positions(categories, len(log.category_ids) + 1)[log.category[rows]]
-    names = tuple(log.category_names[number] for number in categories)
-
-    friends = user_number[log.friends]
-    if protocol.is_strict and not dataset.keeps_friends and n_train < len(rows):
-        # A friendship may stem from a visit that is to be predicted.
-        friends = friends[log.friend_time < log.time[rows[n_train]]]
-    lat, lon = log.lat[rows], log.lon[rows]
-    described = np.flatnonzero(poi[:n_train] < len(listed))
-    checkins = Checkins(
-        user=user_number[log.user[rows]],
-        poi=poi,
-        category=category,
-        time=log.time[rows],
-        local_time=log.time[rows] + log.offset[rows],
-        lat=lat,
-        lon=lon,
-        catalogue=_describe(poi[described], lat[described], lon[described], category[described], names),
-        n_users=n_users,
-        friends=friends[(friends < n_users).all(axis=1)],
-        openers_are_targets=protocol.is_strict,
-    )
-    return checkins, Numbering(users, listed, categories, rows)
-
-
-def _positions(chosen: np.ndarray, total: int) -> np.ndarray:
-    """For each of `total` numbers, its position in `chosen`; `len(chosen)` if it is not there."""
-    positions = np.full(total, len(chosen))
-    positions[chosen] = np.arange(len(chosen))
-    return positions
-
-
-def _describe(
-    poi: np.ndarray, lat: np.ndarray, lon: np.ndarray, category: np.ndarray, names: tuple[str, ...]
-) -> Catalogue:
-    n_pois = int(poi.max()) + 1
-    known = category < len(names)
-    usual = most_frequent(poi[known], category[known], n_pois, missing=len(names))
-    central_lat, central_lon = central_positions(poi, lat, lon, n_pois)
-    return Catalogue(central_lat, central_lon, usual, names)
+def _parts_overlap(time: np.ndarray, part: np.ndarray) -> bool:
+    """Whether a model is fitted or chosen on a row that is later than one that it is then measured on."""
+    return any(time[part < later].max() > time[part == later].min() for later in (VALIDATION, TEST))

@@ -23,6 +23,8 @@ class TunedDefaults:
     effort: dict[str, Any]
     data_identity: str = ""
     """A hash of who went where and when, which stays the same in an export with other columns."""
+    problem: str = ""
+    """The digest of the problem that they were chosen on. They may always serve that one."""
 
 
 def tuned_defaults(spec: ModelSpec) -> dict[str, TunedDefaults]:

@@ -19,18 +19,20 @@ def hash_of_source(file: Path) -> str:
 
 def fingerprint(spec: ModelSpec) -> str:
     """A hash of the model's file, and of the local modules that its `import` statements name."""
+    if spec.packed:
+        return spec.packed.digest
     return digest([hash_of_source(file) for file in local_files(spec)])
 
 
 @cache
 def shared_fingerprint() -> str:
     """A hash of the text of the packages that every job runs. It tells installs apart, and is in no result's key."""
-    return digest([file.read_text("utf-8") for folder in _SHARED for file in sorted(folder.glob("*.py"))])
+    return digest([file.read_text("utf-8") for folder in _SHARED for file in sorted(folder.rglob("*.py"))])
 
 
 def local_files(spec: ModelSpec) -> list[Path]:
     """The model's file, and all that it imports from its own package or folder, directly or not."""
-    files = [spec.file]
+    files = [] if spec.packed else [spec.file]
     for file in files:
         for level, parts in _read(file)[1]:
             if level:

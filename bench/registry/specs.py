@@ -11,14 +11,17 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from bench.errors import InputError, unknown_name
-from bench.protocol.options import TASKS
+from bench.protocol.tasks import TASKS
 
 if TYPE_CHECKING:
     from bench.kit import Model
+    from bench.registry.classes import PackedClass
 
+ModelLike: TypeAlias = "str | Path | type[Model]"
+"""A registered name, `family:NAME`, the path of a Python file, or a class."""
 ENTRY_POINT_GROUP = "poimark.models"
 _PACKAGES = ("poimark_models", "poimark_baselines")
 
@@ -39,33 +42,54 @@ class ModelSpec:
     """NAME of `family:NAME`. It becomes the setting `name`."""
     is_ours: bool = False
     """Whether it ships with poimark. Any other model is keyed on its files, and guarded against leaks."""
+    packed: "PackedClass | None" = None
+    """The model, if it was given as a class. `file` then only says where its own files are looked for."""
+    is_debugged: bool = False
+    """Whether it runs in the command's own process."""
+
+    @property
+    def source(self) -> str:
+        """The path of a user's model file."""
+        return str(self.file) if self.search_path and not self.packed else ""
 
     def load(self) -> "type[Model]":
-        from bench.kit import Model
-
-        module = self._import()
-        if self.attribute:
-            found = [getattr(module, self.attribute, None)]
-        else:
-            found = [each for each in vars(module).values() if getattr(each, "__module__", "") == module.__name__]
-        models = {each for each in found if inspect.isclass(each) and issubclass(each, Model)}
-        # A base class in the same file is not the model.
-        finished = [each for each in models if not (inspect.isabstract(each) or models & set(each.__subclasses__()))]
-        if len(finished) != 1:
-            raise InputError(
-                f"{self.file} must define one subclass of bench.kit.Model that has `fit` and `score`, "
-                f"but it defines {len(finished)}."
-            )
-        return finished[0]
+        model = self.packed.load() if self.packed else self._class_in(self._import())
+        if inspect.isabstract(model):
+            missing = " and ".join(f"`{name}`" for name in sorted(model.__abstractmethods__))
+            where = "" if self.packed else f" in {self.file}"
+            raise InputError(f"The model {model.__name__}{where} must define {missing}.")
+        return model
 
     def skim(self) -> tuple[str, tuple[str, ...]]:
         """The docstring's first line and the declared tasks, read from the source."""
         tree = ast.parse(self.file.read_bytes())
         return (ast.get_docstring(tree) or "").partition("\n")[0], _declared(tree, "tasks", tuple(TASKS))
 
+    def title(self) -> str:
+        """The name that a paper prints, read from the source."""
+        return self.member or _declared(ast.parse(self.file.read_bytes()), "title", "")
+
     def version(self) -> int | None:
         """The declared version, read from the source."""
         return _declared_version(self.file.read_bytes())
+
+    def _class_in(self, module: ModuleType) -> "type[Model]":
+        from bench.kit import Model
+
+        if self.attribute:
+            found = [getattr(module, self.attribute, None)]
+        else:
+            found = [each for each in vars(module).values() if getattr(each, "__module__", "") == module.__name__]
+        models = {each for each in found if inspect.isclass(each) and issubclass(each, Model)}
+        # A base class in the same file is not the model.
+        leaves = [each for each in models if not models & set(each.__subclasses__())]
+        finished = [each for each in leaves if not inspect.isabstract(each)] or leaves
+        if len(finished) != 1:
+            raise InputError(
+                f"{self.file} must define one subclass of bench.kit.Model that has `fit` and `score`, "
+                f"but it defines {len(finished)}."
+            )
+        return finished[0]
 
     def _import(self) -> ModuleType:
         if self.search_path:
@@ -121,9 +145,11 @@ def families() -> dict[str, ModelSpec]:
     return _ours("*/family.py")
 
 
-def find_model(name: str) -> ModelSpec:
-    """By registered name, as `family:NAME`, or by the path of a Python file."""
+def find_model(wanted: ModelLike) -> ModelSpec:
     specs = registered_models()
+    if not isinstance(wanted, str | Path):
+        return _from_class(wanted, specs)
+    name = str(wanted)
     if name.lower().endswith(".py"):
         return _from_file(Path(name).expanduser(), specs)
     family, _, member = name.partition(":")
@@ -187,3 +213,19 @@ def _from_file(path: Path, registered: dict[str, ModelSpec]) -> ModelSpec:
     search_path = tuple(dict.fromkeys([root, file.parent, Path.cwd()]))
     # It must not take the row of a registered model.
     return ModelSpec(f"{name}.py" if name in registered else name, file, module, search_path=search_path)
+
+
+def _from_class(model: "type[Model]", registered: dict[str, ModelSpec]) -> ModelSpec:
+    from bench.kit import Model
+    from bench.registry.classes import PackedClass
+
+    if isinstance(model, Model):
+        raise InputError(f"Give the class {type(model).__name__} itself, and its settings as `settings={{...}}`.")
+    if not (inspect.isclass(model) and issubclass(model, Model)):
+        raise InputError(f"A model is a name, a Python file or a subclass of bench.kit.Model, not {model!r}.")
+    for spec in registered.values():
+        if spec.module == model.__module__ and spec.load() is model:
+            return spec
+    # It must not take the row of a registered model.
+    name = f"{model.__name__}-class" if model.__name__.lower() in registered else model.__name__
+    return ModelSpec(name, Path.cwd() / name, search_path=(Path.cwd(),), packed=PackedClass(model))

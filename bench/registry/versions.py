@@ -17,9 +17,15 @@ models that is affected raises its own `version`."""
 
 def code_of(spec: ModelSpec, retriever: str) -> str:
     """A hash of the versions that decide a model's numbers. A user's model is also keyed on its files."""
+    if spec.packed:
+        return code_of_class(spec.packed.digest)
     if not spec.is_ours:
         return digest("user's", HARNESS_VERSION, KIT_VERSION)
     return digest(HARNESS_VERSION, spec.version(), find_model(retriever).version() if retriever else None)
+
+
+def code_of_class(fingerprint: str) -> str:
+    return digest("class", HARNESS_VERSION, KIT_VERSION, fingerprint)
 
 
 def is_current(model: str, retriever: str, code: str, files: dict[str, str]) -> bool:

@@ -27,7 +27,7 @@ _BYPRODUCTS = ("__pycache__", ".egg-info", ".dist-info", ".nbi", ".nbc")
 def watch(spec: ModelSpec) -> "FileWatch":
     """Start to watch this process, before the model is imported. An audit hook stays until the process ends."""
     file_watch = FileWatch(spec)
-    if not spec.is_ours:
+    if not (spec.is_ours or spec.is_debugged):
         sys.addaudithook(file_watch.hear)
     return file_watch
 
@@ -36,7 +36,7 @@ class FileWatch:
     """It leaves out the standard library, installed packages, caches, and what the job itself has written."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self._entry = spec
+        self._spec = spec
         self._started = time.time()
         self._ours = package_folders()
         self._libraries = _library_folders()
@@ -84,11 +84,12 @@ class FileWatch:
         """The imported modules whose source is among the files."""
         sources = {str(path) for path in list(self._hashes)}
         modules = [each for each in list(sys.modules.values()) if type(each) is ModuleType]
-        return [each for each in modules if os.path.normpath(vars(each).get("__file__") or "") in sources]
+        own = [each for each in modules if os.path.normpath(vars(each).get("__file__") or "") in sources]
+        return own + (self._spec.packed.namespaces() if self._spec.packed else [])
 
     def _note(self, path: Path) -> None:
         is_byproduct = any(part.endswith(_BYPRODUCTS) for part in path.parts)
-        if path in self._hashes or is_byproduct or path == defaults_file(self._entry):
+        if path in self._hashes or is_byproduct or path == defaults_file(self._spec):
             return
         if path.suffix != ".py" and (os.path.isdir(path) or self._is_output(path)):  # noqa: PTH112 - It never raises.
             return
@@ -116,7 +117,7 @@ class FileWatch:
         for package, folder in self._ours.items():
             if path.is_relative_to(folder):
                 return [f"{OURS}{package}/{path.relative_to(folder).as_posix()}"]
-        own, *others = self._entry.search_path or [_package_of(self._entry)]
+        own, *others = self._spec.search_path or [_package_of(self._spec)]
         if path.is_relative_to(own):
             return [self._from_model(path)]
         for folder in others:
@@ -126,7 +127,7 @@ class FileWatch:
 
     def _from_model(self, path: Path) -> str:
         try:
-            return Path(os.path.relpath(path, self._entry.file.parent)).as_posix()
+            return Path(os.path.relpath(path, self._spec.file.parent)).as_posix()
         except ValueError:
             return path.as_posix()  # It is on another drive.
 

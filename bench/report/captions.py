@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bench.kit.processor import FULL_PRECISION
-from bench.protocol.options import TASKS
+from bench.protocol.registry import DEFAULT_PROTOCOL, builtin_protocols
+from bench.protocol.tasks import TASKS
 from bench.report.leaderboard import Leaderboard, Row
 from bench.report.verdicts import BETTER, TIED, WORSE, Verdict
-from bench.run.records import TestSet
+from bench.run.records import TestSet, Tuning, protocol_of
 
 CROWDED = "~"
 METHOD = "model confidence set over users, which allows for every pair of rows in the column; 5% level"
+LOOKS_AHEAD = "This protocol looks ahead: its filters or its training rows include check-ins later than some targets."
 WELL_TUNED = 10
 """Completed trials."""
 _ORIGINS = {"simulated": " (simulated data)", "not the official rows": " (not the official rows)"}
@@ -21,11 +23,7 @@ _EXPLANATIONS = {
     "most active": "Most and least active: 30% of the users each, by training trajectories; new users count as least.",
     "head POI": "Head: the most visited 20% of the catalogue. Tail: the rest of it.",
     "unseen POI": "Unseen: outside the catalogue, and so a miss for every model.",
-    "trip of 1": "Trip: the check-ins of the current trajectory so far.",
-    "coverage@10": "Coverage: the share of the catalogue that is in some top ten. It has no test.",
-    "popularity@10": "Popularity: the top ten's mean percentile by training check-ins. A random list has 0.5.",
-    "category_hit@1": "Category hit: how often the top answer shares a category with a target.",
-    "km@1": "Km: the mean distance from the top answer to the nearest target.",
+    "trip of 1": "Trip: the number of check-ins in the current trajectory so far.",
 }
 
 
@@ -33,23 +31,34 @@ def dataset_title(test_set: TestSet) -> str:
     return test_set.dataset + _ORIGINS.get(test_set.origin, "")
 
 
-def test_set_title(test_set: TestSet) -> str:
-    return f"{test_set.task} on {test_set.dataset}, {test_set.protocol}{', told the time' * test_set.target_time}"
+def title_of(record: TestSet | Tuning) -> str:
+    title = f"{record.task} on {record.dataset}, {protocol_of(record).title}"
+    return f"{title}, target time known" if record.target_time else title
 
 
 def identity_of(test_sets: Sequence[TestSet]) -> dict[str, str]:
-    """The columns that tell a board's lines from any other's in one CSV file, as far as these boards share them."""
-    names = ("dataset", "protocol", "task", "target_time", "min_poi_checkins", "data_digest", "id")
+    """The columns that tell a table's lines from any other's in one CSV file, as far as these test sets share them."""
+    names = ["dataset", "protocol", "task", "target_time", "min_poi_checkins", "data_digest", "id"]
+    used = protocol_of(test_sets[0]).identity
+    names += [name for name in ("core", "negatives", "folds") if name in used]
+    if test_sets[0].looks_ahead:
+        names.append("looks_ahead")
     values = {name: {getattr(test_set, name) for test_set in test_sets} for name in names}
     shared = {"board" if name == "id" else name: found.pop() for name, found in values.items() if len(found) == 1}
     return {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in shared.items()}
 
 
 def heading(test_sets: Sequence[TestSet]) -> str:
-    """The boards share their task."""
-    names = " and ".join(dict.fromkeys(map(dataset_title, test_sets)))
-    told = ", told the target's time" if test_sets[0].target_time else ""
-    return f"{test_sets[0].task} on {names}{told}: {TASKS[test_sets[0].task]}"
+    """The test sets share their task and protocol. The default protocol goes without saying."""
+    first = test_sets[0]
+    words = [f"{first.task} on {' and '.join(dict.fromkeys(map(dataset_title, test_sets)))}"]
+    if (protocol := protocol_of(first).title) != DEFAULT_PROTOCOL:
+        words.append(protocol)
+    if first.target_time:
+        words.append("target time known")
+    if any(each.looks_ahead for each in test_sets):
+        words.append("looks ahead")
+    return f"{', '.join(words)}: {TASKS[first.task].question}"
 
 
 def row_note(row: Row) -> str:
@@ -57,6 +66,7 @@ def row_note(row: Row) -> str:
     parts = [
         "from older code" if row.outdated else "",
         "not checked for leaks" if any(each.leak_guard == "off" for each in row.results) else "",
+        "external predictions, which no leak check can reach" if result.external else "",
         "tuned on older code" if result.tuning.get("older_code") else "",
         "undertuned" if result.tuning.get("completed", WELL_TUNED) < WELL_TUNED else "",
         result.note,
@@ -87,25 +97,29 @@ def footer(leaderboard: Leaderboard, prefix: str = "") -> list[str]:
             f"{prefix}{1 - test_set.reachable.mean():.1%} of the targets are outside the catalogue and are misses for "
             "every model, which sets the ceiling."
         )
-    if test_set.task == "ctr":
+    if leaderboard.task.scores_pairs:
         lines.append("Guessing scores an AUC of 0.5, and always saying yes an F1 of 0.667.")
-    if rows:
-        presets = sorted({row.first.preset for row in rows})
+    elif test_set.negatives:
+        lines.append(
+            f"Targets are ranked among {test_set.negatives:,} sampled places, the same for every model. The figures "
+            "are far above those on the whole catalogue, and may put models in another order."
+        )
+    if fitted := [row for row in rows if not row.first.external]:
+        presets = sorted({row.first.preset for row in fitted})
         if "default" in presets:
             lines.append(
                 "Default sizes and training settings are ours, chosen for a CPU; --preset paper has the papers'."
             )
-        method = f"Preset {' and '.join(presets)}, {tuning_of(rows)}, {seeds_of(rows)}"
-        lines.append(f"{prefix}{method}. Timed on {hardware_of(rows)}.")
+        method = f"Preset {' and '.join(presets)}, {tuning_of(fitted)}, {seeds_of(fitted)}"
+        lines.append(f"{prefix}{method}. Timed on {hardware_of(fitted)}.")
     lines += _precisions(rows)
     if any(row.shipped for row in rows):
         own = ", ".join(row.first.title for row in rows if not row.shipped)
-        lines.append(
-            f"{prefix}All rows{f' but {own}' * bool(own)} are those that ship with poimark, and were timed elsewhere."
-        )
+        which = f"All rows but {own}" if own else "All rows"
+        lines.append(f"{prefix}{which} are those that ship with poimark, and were timed elsewhere.")
     if any(row.beside_others for row in rows):
         lines.append(f"{CROWDED}: timed beside other jobs, which may have slowed it.")
-    lines.append(_protocol(leaderboard))
+    lines.append(protocol_sentence(leaderboard))
     return lines
 
 
@@ -135,11 +149,11 @@ def tuning_of(rows: Sequence[Row]) -> str:
 
 def size_of(test_set: TestSet) -> str:
     users = len(np.unique(test_set.user[test_set.query]))
-    unit = {"next": "queries", "topk": "new places", "ctr": "pairs"}[test_set.task]
-    return (
-        f"{len(test_set.query):,} {unit} of {users:,} users, {' to '.join(test_set.test_period)}; "
-        f"{test_set.n_pois:,} POIs with {test_set.min_poi_checkins}+ training check-ins; data {test_set.data_digest[:8]}."
-    )
+    period, unit = " to ".join(test_set.test_period), TASKS[test_set.task].targets
+    catalogue = f"{test_set.n_pois:,} POIs with {test_set.min_poi_checkins}+ training check-ins"
+    if test_set.folds > 1:
+        catalogue = f"up to {catalogue}"
+    return f"{len(test_set.query):,} {unit} of {users:,} users, {period}; {catalogue}; data {test_set.data_digest[:8]}."
 
 
 def _precisions(rows: Sequence[Row]) -> list[str]:
@@ -152,13 +166,16 @@ def _precisions(rows: Sequence[Row]) -> list[str]:
     return [f"Trained with {precision} products: {', '.join(titles[precision])}." for precision in sorted(titles)]
 
 
-def _protocol(leaderboard: Leaderboard) -> str:
+def protocol_sentence(leaderboard: Leaderboard) -> str:
     test_set = leaderboard.test_set
-    opening = f"Protocol {test_set.protocol} ({test_set.pipeline})"
-    if test_set.protocol == "strict":
-        return f"{opening}. To compare with papers, use --protocol published."
-    if test_set.task == "next":
-        return f"{opening}. Its filters count future check-ins, and it drops targets that were not seen in training."
-    quoted = any(row.first.published for row in leaderboard.rows)
-    caveat = " The paper does not state its sampling or its split exactly, so its figures only orient." * quoted
-    return f"{opening}. It drops users and POIs that were not seen in training.{caveat}"
+    sentences = [f"Protocol {protocol_of(test_set).title} ({test_set.pipeline})."]
+    if test_set.looks_ahead:
+        sentences.append(LOOKS_AHEAD)
+    if protocol := builtin_protocols().get(test_set.protocol):
+        sentences.append(protocol.caveats.get(test_set.task, ""))
+    if leaderboard.task.asks_for_new_pois and any(row.first.published for row in leaderboard.rows):
+        sentences.append(
+            "The paper does not state its sampling or its split exactly, so its figures are a rough guide, and can't "
+            "be compared directly with ours."
+        )
+    return " ".join(filter(None, sentences))

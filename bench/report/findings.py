@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.evaluate.metrics import PRIMARY
 from bench.report import captions
-from bench.report.leaderboard import Leaderboard
-from bench.report.leaderboard_tables import SHOWN_METRICS
+from bench.report.leaderboard import Leaderboard, Row
 from bench.report.numbers import counted, duration
 from bench.report.table import Column, Figure, Line, Table, interval_text, p_text
 from bench.report.verdicts import judge
@@ -26,30 +24,41 @@ class Headline:
 
 
 def headline_of(leaderboard: Leaderboard) -> Headline:
-    metric, (best, *others) = PRIMARY[leaderboard.test_set.task], leaderboard.rows
+    metric = leaderboard.task.primary
+    best, *others = leaderboard.rows
     figures = judge(leaderboard, metric).figures
-    own, tied = (
-        figures[best.first.title],
-        [row.first.title for row in others if (figures[row.first.title].p or 0) >= LEVEL],
-    )
+    own = figures[best.first.title]
+    tied = [row.first.title for row in others if (figures[row.first.title].p or 0) >= LEVEL]
     certainty = "No other model has been run."
-    if tied:
-        more = f" and {counted(len(tied) - _NAMED_TIES, 'other')}" * (len(tied) > _NAMED_TIES)
-        certainty = f"It cannot be told apart from {', '.join(tied[:_NAMED_TIES])}{more}."
+    if len(tied) > _NAMED_TIES:
+        more = counted(len(tied) - _NAMED_TIES, "other")
+        certainty = f"It cannot be told apart from {', '.join(tied[:_NAMED_TIES])} and {more}."
+    elif tied:
+        certainty = f"It cannot be told apart from {', '.join(tied)}."
     elif others:
-        second, p = others[0].first.title, max(figures[row.first.title].p or 0 for row in others)
-        gap = own.value - figures[second].value
-        certainty = f"It beats every other model (p {'≤ ' * (p >= 0.001)}{p_text(p)}), and leads {second} by {gap:.3f}."
-    seconds = best.mean("fit_seconds") or 0
-    memory = f", in {megabytes:,.0f} MB" if (megabytes := best.mean("peak_memory_mb")) else ""
-    return Headline(
-        best.first.title,
-        f"{metric} {own.value:.3f}" + (f" (95%: {interval_text(own.interval, 3)})" if own.interval else ""),
-        bool(others) and not tied,
-        certainty,
-        f"It fits in {duration(seconds) if seconds >= 0.1 else 'under 0.1 s'} and answers a query in "
-        f"{best.mean('latency_ms') or 0:.1f} ms{memory}{', timed beside other jobs' * best.beside_others}.",
-    )
+        second = others[0].first.title
+        p = p_text(max(figures[row.first.title].p or 0 for row in others))
+        bound = p if p.startswith("<") else f"≤ {p}"
+        certainty = (
+            f"It beats every other model (p {bound}), and leads {second} by {own.value - figures[second].value:.3f}."
+        )
+    figure = f"{metric} {own.value:.3f}"
+    if own.interval:
+        figure += f" (95%: {interval_text(own.interval, 3)})"
+    return Headline(best.first.title, figure, bool(others) and not tied, certainty, _cost_of(best))
+
+
+def _cost_of(row: Row) -> str:
+    if row.first.external:
+        return "Its predictions are external, so it was neither timed nor checked for leaks."
+    seconds = row.mean("fit_seconds") or 0
+    text = f"It fits in {duration(seconds) if seconds >= 0.1 else 'under 0.1 s'}"
+    text += f" and answers a query in {row.mean('latency_ms') or 0:.1f} ms"
+    if megabytes := row.mean("peak_memory_mb"):
+        text += f", in {megabytes:,.0f} MB"
+    if row.beside_others:
+        text += ", timed beside other jobs"
+    return f"{text}."
 
 
 def published_table(leaderboard: Leaderboard) -> Table | None:
@@ -64,7 +73,7 @@ def published_table(leaderboard: Leaderboard) -> Table | None:
 
 
 def cold_start_table(leaderboard: Leaderboard) -> Table:
-    metrics = [name for name in SHOWN_METRICS[leaderboard.test_set.task][:4] if name in leaderboard.metric_names]
+    metrics = [name for name in leaderboard.task.shown[:4] if name in leaderboard.metric_names]
     parts = [part for part in ("least active", "most active") if part in leaderboard.test_set.slice_names]
     columns = [Column(name, judge(leaderboard, name, part).figures, group=part) for part in parts for name in metrics]
     return Table("", "model", [Line(row.first.title, row.first.title) for row in leaderboard.rows], columns)
@@ -87,7 +96,7 @@ def setup_table(leaderboards: Sequence[Leaderboard]) -> Table:
         "data hash": lambda each: each.test_set.data_digest[:8],
         "last run": lambda each: max(result.recorded for row in each.rows for result in row.results)[:10],
     }
-    lines = [Line(each.test_set.id, captions.test_set_title(each.test_set)) for each in leaderboards]
+    lines = [Line(each.test_set.id, captions.title_of(each.test_set)) for each in leaderboards]
     versions = sorted({f"{name} {version}" for result in results for name, version in result.versions.items()})
     return Table(
         "",
@@ -95,7 +104,7 @@ def setup_table(leaderboards: Sequence[Leaderboard]) -> Table:
         lines,
         [Column(title, {each.test_set.id: fact(each) for each in leaderboards}) for title, fact in facts.items()],
         legend=[
-            f"Hardware: {'; '.join(sorted({result.hardware for result in results}))}.",
+            f"Hardware: {'; '.join(sorted({result.hardware for result in results if result.hardware}))}.",
             f"Software: {', '.join(versions)}.",
         ],
     )

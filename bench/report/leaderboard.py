@@ -3,20 +3,20 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from bench.errors import InputError, unknown_name
-from bench.evaluate.beyond import BY_USER
-from bench.evaluate.metrics import PRIMARY, best_ranks, ranking_metrics
-from bench.evaluate.tallies import tally_answers
-from bench.protocol.options import PROTOCOLS, TASKS
-from bench.registry.versions import is_current
+from bench.evaluate.metric import BaseMetric, Metric, Ranks, best_ranks
+from bench.evaluate.metrics import find_metric
+from bench.protocol.tasks import TASKS, Task
+from bench.registry import find_model
+from bench.registry.versions import code_of_class, is_current
+from bench.run.measuring import user_sums_of
 from bench.run.records import Result, TestSet
-from bench.run.store import Store
+from bench.run.runner import Run
 from bench.stats.users import UserSums
 
 
@@ -44,11 +44,30 @@ class Row:
         return statistics.stdev(values) if len(values) > 1 else None
 
     def values(self, name: str) -> list[float]:
-        if hasattr(self.first, name):
-            values = (getattr(result, name) for result in self.timed)
+        """Each seed's value of a metric or a cost."""
+        if name in self.first.metrics or name in self.first.beyond:
+            values = [(result.metrics | result.beyond).get(name) for result in self.results]
         else:
-            values = ((result.metrics | result.beyond).get(name) for result in self.results)
+            values = [getattr(result, name, None) for result in self.timed]
         return [value for value in values if value is not None]
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is the user's own model or system, and none of the registered ones."""
+        return bool(self.first.source or self.first.from_class or self.first.external)
+
+    @cached_property
+    def paper_name(self) -> str:
+        """The model's name as a paper prints it."""
+        name = self.first.paper_name
+        if not (name or self.is_users):
+            with suppress(InputError):  # The model may be gone.
+                name = find_model(self.first.model).title()
+        return name or self.first.model
+
+    @property
+    def paper_title(self) -> str:
+        return f"{self.paper_name} ({self.first.label})" if self.first.label else self.paper_name
 
     @property
     def timed(self) -> list[Result]:
@@ -72,11 +91,33 @@ class Leaderboard:
     """Best first, by the task's primary metric."""
     absent: list[Result]
     """Models that failed or were skipped."""
-    _tallied: dict[tuple[Result, str], dict[str, UserSums]] = field(default_factory=dict)
+    added_metrics: dict[str, Metric] = field(default_factory=dict)
+    """Those that were asked for, besides the ones that every result of the task has."""
+    _user_sums: dict[tuple[Result, str, str], UserSums | None] = field(default_factory=dict)
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.test_set.task]
 
     @cached_property
     def metric_names(self) -> set[str]:
         return {name for row in self.rows for name in row.first.metrics | row.first.beyond}
+
+    def metric(self, name: str) -> BaseMetric:
+        return self.added_metrics.get(name) or find_metric(name)
+
+    def with_metrics(self, metrics: Sequence[BaseMetric]) -> "Leaderboard":
+        """The leaderboard with these metrics too, as far as they can be computed from its stored ranks."""
+        added = {each.name: each for each in metrics if isinstance(each, Metric) and each.name not in self.metric_names}
+        if self.task.scores_pairs or not added:
+            return self
+
+        def measured(result: Result) -> Result:
+            ranks = Ranks.of(result.ranks, self.test_set.query)
+            return replace(result, metrics=result.metrics | {name: each.mean(ranks) for name, each in added.items()})
+
+        rows = [replace(row, results=[measured(result) for result in row.results]) for row in self.rows]
+        return replace(self, rows=rows, added_metrics=self.added_metrics | added)
 
     def only(self, names: Sequence[str]) -> "Leaderboard":
         return replace(self, rows=[row for row in self.rows if any(map(row.answers_to, names))])
@@ -89,24 +130,16 @@ class Leaderboard:
             raise InputError(f"{name} has several rows. Name one: {', '.join(repr(row.first.title) for row in rows)}.")
         return rows[0] if rows else None
 
-    def tallies(self, row: Row, metric: str, part: str = "") -> list[UserSums]:
+    def user_sums(self, row: Row, metric: str, slice_name: str = "") -> list[UserSums]:
         """One for each seed, on all targets or a slice; none if the metric is not kept by user there."""
+        test_set, found = self.test_set, []
+        chosen = test_set.slices[test_set.slice_names.index(slice_name)] if slice_name else None
         for result in row.results:
-            if (result, part) not in self._tallied:
-                self._tallied[result, part] = self._tally(result, part)
-        return [found[metric] for result in row.results if metric in (found := self._tallied[result, part])]
-
-    def _tally(self, result: Result, part: str) -> dict[str, UserSums]:
-        test_set = self.test_set
-        users, user = np.unique(test_set.user, return_inverse=True)
-        held = test_set.slices[test_set.slice_names.index(part)] if part else slice(None)
-        found = tally_answers(
-            test_set.task, result.answers[held], user[test_set.query[held]], len(users), result.threshold
-        )
-        if not part:
-            kept = zip(BY_USER, result.user_sums, strict=False)
-            found |= {name: UserSums(*sums) for name, sums in kept if name in result.beyond}
-        return found
+            key = (result, metric, slice_name)
+            if key not in self._user_sums:
+                self._user_sums[key] = user_sums_of(result, test_set, self.metric(metric), chosen)
+            found.append(self._user_sums[key])
+        return [each for each in found if each is not None]
 
     @cached_property
     def ceiling(self) -> dict[str, float]:
@@ -114,7 +147,9 @@ class Leaderboard:
         test_set = self.test_set
         if test_set.reachable.all():
             return {}
-        return ranking_metrics(test_set.task, best_ranks(test_set.reachable, test_set.query), test_set.query)
+        perfect = Ranks.of(best_ranks(test_set.reachable, test_set.query), test_set.query)
+        metrics = [self.metric(name) for name in (*self.task.metrics, *self.added_metrics)]
+        return {metric.name: metric.mean(perfect) for metric in metrics if isinstance(metric, Metric)}
 
 
 def make_leaderboard(test_set: TestSet, results: Iterable[Result], are_current: bool = False) -> Leaderboard:
@@ -131,7 +166,7 @@ def make_leaderboard(test_set: TestSet, results: Iterable[Result], are_current: 
     for candidates in by_row.values():
         seeds = _newest_seeds(candidates)
         rows.append(Row(seeds, not are_current and any(_is_outdated(each, test_set) for each in seeds)))
-    rows.sort(key=lambda row: (-(row.mean(PRIMARY[test_set.task]) or 0), row.first.title))
+    rows.sort(key=lambda row: (-(row.mean(TASKS[test_set.task].primary) or 0), row.first.title))
     return Leaderboard(test_set, rows, list(absent.values()))
 
 
@@ -147,13 +182,32 @@ def _newest_seeds(results: list[Result]) -> list[Result]:
 def _is_outdated(result: Result, test_set: TestSet) -> bool:
     if result.problem != test_set.problem:
         return True
+    if result.external:
+        return False
+    if result.from_class:
+        return result.code != code_of_class(result.fingerprint)
     return not is_current(result.source or result.model, result.retriever, result.code, result.files)
 
 
-def leaderboards_by_task(test_sets: dict[str, TestSet], results: list[Result]) -> list[Leaderboard]:
-    """The tables of one run."""
-    by_task = {task: [result for result in results if result.task == task] for task in TASKS}
-    return [make_leaderboard(test_sets[task], chosen, are_current=True) for task, chosen in by_task.items() if chosen]
+def leaderboards_of(runs: Sequence[Run]) -> list[Leaderboard]:
+    """One for each run and task, with only that run's rows."""
+    leaderboards = []
+    for run in runs:
+        for task in TASKS:
+            if results := [result for result in run.results if result.task == task]:
+                leaderboards.append(make_leaderboard(run.test_sets[task], results, are_current=True))
+    return leaderboards
+
+
+def with_metrics(leaderboards: Sequence[Leaderboard], metrics: Sequence[BaseMetric]) -> list[Leaderboard]:
+    """The leaderboards that these metrics are for, with their figures.
+
+    Metrics that some task always has, such as `acc@1`, choose that task's leaderboards. Any other goes on all.
+    """
+    names = {metric.name for metric in metrics}
+    if names and names <= {name for each in leaderboards for name in each.metric_names}:
+        leaderboards = [each for each in leaderboards if names & each.metric_names]
+    return [each.with_metrics(metrics) for each in leaderboards]
 
 
 def check_names(leaderboards: Sequence[Leaderboard], names: Sequence[str]) -> None:
@@ -161,57 +215,3 @@ def check_names(leaderboards: Sequence[Leaderboard], names: Sequence[str]) -> No
     for name in names:
         if not any(row.answers_to(name) for row in rows):
             raise unknown_name("stored row", name, {row.first.title for row in rows})
-
-
-def stored_leaderboards(
-    store: Store, datasets: Sequence[str], tasks: Sequence[str], protocol: str | None
-) -> list[Leaderboard]:
-    """The tables of all stored boards that match."""
-    for task in set(tasks) - set(TASKS):
-        raise unknown_name("task", task, TASKS)
-    if protocol is not None and protocol not in PROTOCOLS:
-        raise unknown_name("protocol", protocol, PROTOCOLS)
-    own, shipped = (sorted(each.test_sets() if each else [], key=_order) for each in (store, store.beneath))
-    if not own + shipped:
-        raise InputError(f"There are no results in {store.root}. Make some: python -m bench run --all --dataset demo")
-
-    def matching(test_sets: list[TestSet], name: str) -> list[TestSet]:
-        fitting = [
-            test_set
-            for test_set in test_sets
-            if test_set.task in (tasks or TASKS) and protocol in (None, test_set.protocol)
-        ]
-        return [test_set for test_set in fitting if not name or _is_named(test_set, name)]
-
-    groups = [matching(own, name) or matching(shipped, name) for name in datasets or [""]]
-    if not all(groups):
-        held = sorted({f"{test_set.dataset} {test_set.protocol} {test_set.task}" for test_set in own + shipped})
-        raise InputError(f"No results in {store.root} match. It has: {'; '.join(held)}.")
-    return [_stored(store, test_set) for test_set in dict.fromkeys(test_set for group in groups for test_set in group)]
-
-
-def _stored(store: Store, test_set: TestSet) -> Leaderboard:
-    """A row of the user's own takes the place of a shipped one."""
-    own = store.results(test_set)
-    titles = {result.title for result in own}
-    found = _shipped_results(store.beneath, test_set) if store.beneath else []
-    shipped = [each for each in found if each.title not in titles]
-    leaderboard = make_leaderboard(test_set, own + shipped)
-    return replace(leaderboard, rows=[replace(row, shipped=row.first.title not in titles) for row in leaderboard.rows])
-
-
-def _shipped_results(shipped: Store, test_set: TestSet) -> list[Result]:
-    """Those for the board's queries, which may have come from the same rows under another name."""
-    same = [each for each in shipped.test_sets() if each.asks_the_same_as(test_set)]
-    results = [result for each in same for result in shipped.results(each)]
-    return [replace(result, board=test_set.id, dataset=test_set.dataset) for result in results]
-
-
-def _order(test_set: TestSet) -> tuple[str, bool, bool, int]:
-    return test_set.dataset, test_set.protocol != "strict", test_set.target_time, list(TASKS).index(test_set.task)
-
-
-def _is_named(test_set: TestSet, dataset: str) -> bool:
-    """`dataset` may be the path that was given to `run`."""
-    path = Path(dataset)
-    return test_set.dataset.lower() in (path.resolve().name.lower(), path.stem.lower())

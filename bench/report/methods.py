@@ -2,49 +2,77 @@
 
 from collections.abc import Mapping, Sequence
 
-from bench.evaluate.metrics import PRIMARY
-from bench.protocol.options import FITTED_FOR
-from bench.report.captions import seeds_of, tuning_of
+from bench.protocol.tasks import TASKS
+from bench.report.captions import LOOKS_AHEAD, seeds_of, tuning_of
 from bench.report.citations import data_key
-from bench.report.leaderboard import Leaderboard
+from bench.report.leaderboard import Leaderboard, Row
+from bench.run.records import protocol_of
 from bench.stats.users import FLIPS, RESAMPLES
-
-_TASKS = {
-    "next": "Each query asks for a user's next check-in, and models rank the whole catalogue.",
-    "topk": "Models rank all catalogue POIs that a user has not visited; the targets are the user's new places.",
-    "ctr": "Models score each new place that a user visits against frozen negatives, which all models share.",
-}
 
 
 def methods_paragraph(group: Sequence[Leaderboard], references: Mapping[str, str], against: str | None) -> str:
-    test_set, rows = group[0].test_set, [row for each in group for row in each.rows]
-
-    def cite(key: str) -> str:
-        return f" [@{key}]" if key in references else ""
-
-    models = dict.fromkeys(row.first.model for row in rows)
-    data = [
-        f"{each.test_set.dataset}{cite(data_key(each))}{' (simulated)' * (each.test_set.origin == 'simulated')}, "
-        f"split with {each.test_set.pipeline}: {each.test_set.n_pois:,} POIs with at least {each.test_set.min_poi_checkins} "
-        f"training check-ins, and {len(each.test_set.query):,} test targets from {' to '.join(each.test_set.test_period)}"
-        for each in group
-    ]
-    version = " and ".join(sorted({row.first.versions.get("poimark", "") for row in rows}))
-    selected_on = PRIMARY[FITTED_FOR[test_set.task]]
-    sentences = [
-        f"We compare {', '.join(name + cite(name.partition(':')[0]) for name in models)} with poimark {version}, "
-        f"under its {test_set.protocol} protocol.",
-        f"The data is {'; and '.join(data)}.",
-        _TASKS[test_set.task],
-        "Models are told the time of the target." * test_set.target_time,
-        "Targets outside the catalogue count as misses." * any(each.ceiling != {} for each in group),
-        "Weights are fitted on training rows alone.",
-        f"Epochs and settings are chosen by validation {selected_on}, with {tuning_of(rows)}"
-        f"{f', by TPE with median pruning{cite(key)}' if (key := 'optuna') in references else ''}.",
-        f"Figures are {'from' if seeds_of(rows) == '1 seed' else 'the'} {seeds_of(rows)}.",
+    rows = [row for each in group for row in each.rows]
+    sentences = [*_setting(group, rows, references), *_training(group[0], rows, references)]
+    sentences.append(
         f"We average each user's results over seeds, and compare each model with {against or 'the best'} within a "
-        f"model confidence set{cite('confidence_set')} for each column, at the 5% level. Its range statistic is "
-        f"referred to {FLIPS:,} sign flips of users{cite('randomisation')}, and models leave it from the lowest up.",
-        f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap samples of users.",
+        f"model confidence set{_cite('confidence_set', references)} for each column, at the 5% level. Its range "
+        f"statistic is referred to {FLIPS:,} sign flips of users{_cite('randomisation', references)}, and models leave "
+        "it from the lowest up."
+    )
+    sentences.append(f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap samples of users.")
+    return " ".join(sentences)
+
+
+def _setting(group: Sequence[Leaderboard], rows: list[Row], references: Mapping[str, str]) -> list[str]:
+    test_set, task = group[0].test_set, group[0].task
+    models = {row.first.model: row.paper_name + _cite(row.first.model.partition(":")[0], references) for row in rows}
+    version = " and ".join(sorted({row.first.versions.get("poimark", "") for row in rows}))
+    sentences = [
+        f"We compare {', '.join(models.values())} with poimark {version}, "
+        f"under the protocol {protocol_of(test_set).title}.",
+        f"The data is {'; and '.join(_data(each, references) for each in group)}.",
+        task.method,
     ]
-    return " ".join(filter(None, sentences))
+    if test_set.negatives and not task.scores_pairs:
+        sentences.append(f"Targets are ranked among {test_set.negatives:,} sampled places, the same for every model.")
+    elif not task.scores_pairs:
+        sentences.append("Models rank the whole catalogue.")
+    if test_set.target_time:
+        sentences.append("Models know the time of the target.")
+    if any(each.ceiling for each in group):
+        sentences.append("Targets outside the catalogue count as misses.")
+    if any(each.test_set.looks_ahead for each in group):
+        sentences.append(LOOKS_AHEAD)
+    return sentences
+
+
+def _data(leaderboard: Leaderboard, references: Mapping[str, str]) -> str:
+    test_set = leaderboard.test_set
+    name = test_set.dataset + _cite(data_key(leaderboard), references)
+    if test_set.origin == "simulated":
+        name += " (simulated)"
+    return (
+        f"{name}, split with {test_set.pipeline}: {test_set.n_pois:,} POIs with at least {test_set.min_poi_checkins} "
+        f"training check-ins, and {len(test_set.query):,} test targets from {' to '.join(test_set.test_period)}"
+    )
+
+
+def _training(leaderboard: Leaderboard, rows: list[Row], references: Mapping[str, str]) -> list[str]:
+    """It claims nothing of the systems that ran outside poimark."""
+    fitted, sentences = [row for row in rows if not row.first.external], []
+    if fitted:
+        metric = leaderboard.metric(TASKS[leaderboard.task.fitted_for].primary)
+        search = f", by TPE with median pruning{_cite('optuna', references)}" if "optuna" in references else ""
+        sentences.append("Weights are fitted on training rows alone.")
+        sentences.append(
+            f"Epochs and settings are chosen by validation {metric.title}, with {tuning_of(fitted)}{search}."
+        )
+    if external := dict.fromkeys(row.paper_name for row in rows if row.first.external):
+        sentences.append(f"The predictions of {', '.join(external)} were made outside poimark, and only scored by it.")
+    seeds = seeds_of(rows)
+    sentences.append(f"Figures are {'from' if seeds == '1 seed' else 'the'} {seeds}.")
+    return sentences
+
+
+def _cite(key: str, references: Mapping[str, str]) -> str:
+    return f" [@{key}]" if key in references else ""

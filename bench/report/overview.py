@@ -1,6 +1,5 @@
 """What was read from a dataset, what each step of a protocol dropped, and what is left."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,25 @@ from bench.data.dates import DAY
 from bench.data.log import period_of
 from bench.data.times import by_hour
 from bench.errors import InputError
-from bench.evaluate.metrics import NEXT_CUTOFFS, TOPK_CUTOFFS
 from bench.kit import Checkins
 from bench.kit.queries import training_rows
-from bench.protocol.options import Protocol
-from bench.protocol.pipelines import PART_NAMES, TEST, TRAIN, VALIDATION
-from bench.protocol.problem import EvaluationSet, make_evaluation_set
-from bench.protocol.split import Split, make_split, remark_on_friends
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.protocol import Protocol
+from bench.protocol.rows import PART_NAMES, TEST, TRAIN, VALIDATION
+from bench.protocol.split import Split, make_splits, remarks_on_unused_data
+from bench.protocol.targets import make_evaluation_set
+from bench.protocol.tasks import NEXT, TASKS, TOPK, Task
 from bench.report.numbers import counted
 
 
 def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
     """Plain JSON values. A task that the data cannot support has an `error` in place of its figures."""
     log = dataset.log
-    tasks: dict[str, Any] = {}
-    for names in [["next", "topk"]] if protocol.is_strict else [["next"], ["topk"]]:
-        tasks |= _of_tasks(dataset, protocol, names)
+    tasks = _of_tasks(dataset, protocol)
     reading = dataset.reading
     remarks = [
         *reading.remarks,
-        remark_on_friends(dataset, protocol),
+        *remarks_on_unused_data(dataset, protocol),
         *_outlying_dates(log.time),
         *_small_catalogues(tasks),
     ]
@@ -76,7 +74,8 @@ def _outlying_dates(time: np.ndarray) -> list[str]:
 
 def _small_catalogues(tasks: dict[str, Any]) -> list[str]:
     remarks = []
-    for (name, task), cutoffs in zip(tasks.items(), (NEXT_CUTOFFS, TOPK_CUTOFFS), strict=True):
+    for name, task in tasks.items():
+        cutoffs = sorted({int(metric.partition("@")[2]) for metric in TASKS[name].metrics if "@" in metric})
         if "error" not in task and (useless := [k for k in cutoffs if 2 * k > task["graph"]["pois"]]):
             remarks.append(
                 f"The catalogue of {name} has only {task['graph']['pois']} POIs, so guessing does well at the "
@@ -85,27 +84,33 @@ def _small_catalogues(tasks: dict[str, Any]) -> list[str]:
     return remarks
 
 
-def _of_tasks(dataset: Dataset, protocol: Protocol, names: Sequence[str]) -> dict[str, Any]:
-    """These tasks share their split."""
-    try:
-        split = make_split(dataset, protocol, names[0])
-    except InputError as error:
-        return {name: {"error": str(error)} for name in names}
-    train, tasks = split.through(TRAIN), dict[str, Any]()
-    for name in names:
+def _of_tasks(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
+    """Tasks to which the protocol applies alike share their split. Of several folds, the last is described."""
+    tasks, shared_protocol = dict[str, Any](), None
+    for task in (NEXT, TOPK):
         try:
-            tasks[name] = {
-                PART_NAMES[part]: _of_cases(make_evaluation_set(dataset, split, train, name, part))
-                for part in (VALIDATION, TEST)
-            }
+            applied = protocol.applied_to(dataset, task)
+            if applied != shared_protocol or not protocol.follows_from_checkins:
+                splits = make_splits(dataset, applied, task)
+                train = splits[-1].through(TRAIN)
+                shared = _of_split(splits[-1]) | {"graph": _of_graph(train), "folds": [*map(_periods, splits)]}
+                shared_protocol = applied
+            tasks[task.name] = shared | _of_task(dataset, splits[-1], train, task)
         except InputError as error:
-            tasks[name] = {"error": str(error)}
-    shared = _of_split(split) | {"graph": _of_graph(train)}
-    samples = {"next": len(training_rows(train)), "topk": train.visited.nnz}
-    return {
-        name: own if "error" in own else shared | own | {"training_samples": samples[name]}
-        for name, own in tasks.items()
+            tasks[task.name] = {"error": str(error)}
+    return tasks
+
+
+def _of_task(dataset: Dataset, split: Split, train: Checkins, task: Task) -> dict[str, Any]:
+    facts: dict[str, Any] = {
+        PART_NAMES[part]: _of_evaluation_set(make_evaluation_set(dataset.name, split, train, task, part))
+        for part in (VALIDATION, TEST)
     }
+    return facts | {"training_samples": train.visited.nnz if task.asks_for_new_pois else len(training_rows(train))}
+
+
+def _periods(split: Split) -> dict[str, list[str]]:
+    return {name: period_of(split.log.time[split.rows(part)]) for part, name in enumerate(PART_NAMES)}
 
 
 def _of_split(split: Split) -> dict[str, Any]:
@@ -115,7 +120,8 @@ def _of_split(split: Split) -> dict[str, Any]:
         users = len(pd.unique(split.log.user[rows]))
         parts[name] = {"checkins": len(rows), "users": users, "period": period_of(split.log.time[rows])}
     return {
-        "pipeline": split.pipeline,
+        "pipeline": split.method,
+        "looks_ahead": split.looks_ahead,
         "steps": [vars(step) for step in split.steps],
         "parts": parts,
         "trajectories": int(split.log.opens_trajectory.sum()),
@@ -136,7 +142,7 @@ def _of_graph(train: Checkins) -> dict[str, Any]:
     }
 
 
-def _of_cases(evaluation_set: EvaluationSet) -> dict[str, Any]:
+def _of_evaluation_set(evaluation_set: EvaluationSet) -> dict[str, Any]:
     return {
         "steps": [vars(step) for step in evaluation_set.steps],
         "queries": len(evaluation_set.queries),

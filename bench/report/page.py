@@ -10,18 +10,18 @@ import jinja2
 from joblib import Parallel, delayed
 
 from bench.cache import write_bytes
-from bench.evaluate.metrics import PRIMARY
-from bench.protocol.options import TASKS
+from bench.protocol.tasks import TASKS
 from bench.report import captions
 from bench.report.figures.canvas import Plot
 from bench.report.figures.exhibits import dataset_statistics_plot, exhibit_plot
-from bench.report.figures.leaderboards import test_set_name, test_set_plots
+from bench.report.figures.leaderboards import figure_name, leaderboard_plots
 from bench.report.figures.studies import study_plot, tuning_plot
 from bench.report.findings import cold_start_table, facts_table, headline_of, published_table, setup_table
 from bench.report.leaderboard import Leaderboard
-from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.leaderboard_tables import leaderboard_tables
 from bench.report.studies import studies_with_leaderboards, study_tables
 from bench.report.table import Table
+from bench.report.view import View
 from bench.run.machine import usable_threads
 from bench.run.records import TestSet, Tuning, protocol_of
 from bench.run.store import Store
@@ -59,12 +59,13 @@ def write_report(store: Store, leaderboards: Sequence[Leaderboard], to: Path, fi
         for study, stored in studies_with_leaderboards(store)
         if (found := [each for each in stored if (each.test_set.dataset, each.test_set.protocol) in shown])
     ]
-    sections += [Section("studies", "Studies", "Ablations and sweeps.", studies)] * bool(studies)
+    if studies:
+        sections.append(Section("studies", "Studies", "Ablations and sweeps.", studies))
     sections.append(
         Section(
             "setup",
             "Data and setup",
-            parts=[*_portraits(store, leaderboards), Part("What was run", [setup_table(leaderboards)])],
+            parts=[*_dataset_parts(store, leaderboards), Part("What was run", [setup_table(leaderboards)])],
         )
     )
 
@@ -92,23 +93,21 @@ def _draw(plots: list[Plot], folder: Path) -> dict[Plot, str]:
 
 
 def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[Tuning]) -> Section:
-    test_set, name = leaderboard.test_set, test_set_name(leaderboard.test_set)
+    test_set, name = leaderboard.test_set, figure_name(leaderboard.test_set)
     (table,) = leaderboard_tables([leaderboard], View())
 
     def brief(view: View) -> list[Table]:
         """Without the words that stand under the leaderboard already."""
         (found,) = leaderboard_tables([leaderboard], view)
-        lines, legend = (
-            [replace(line, note="") for line in found.lines],
-            captions.explanations([each.title for each in found.columns]),
-        )
+        lines = [replace(line, note="") for line in found.lines]
+        legend = [text for text in found.legend if text not in table.legend]
         return [replace(found, title="", lines=lines, legend=legend, footer=())] if found.columns else []
 
-    parts = [Part("Leaderboard", [replace(table, title="")], test_set_plots(leaderboard))]
+    parts = [Part("Leaderboard", [replace(table, title="")], leaderboard_plots(leaderboard))]
     if published := published_table(leaderboard):
         parts.append(Part("Beside the published figures", [published]))
     if test_set.slice_names:
-        parts.append(Part(f"By slice: {PRIMARY[test_set.task]}", brief(View(slices=True)), is_folded=True))
+        parts.append(Part(f"By slice: {TASKS[test_set.task].primary}", brief(View(slices=True)), is_folded=True))
         parts.append(
             Part("Cold start: the least and most active users", [cold_start_table(leaderboard)], is_folded=True)
         )
@@ -121,9 +120,9 @@ def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[
         drawn = [each for each in exhibits if each["kind"] != "facts"]
         plots = [exhibit_plot(f"{name}-{title}-{each['kind']}-{at}", title, each) for at, each in enumerate(drawn, 1)]
         parts.append(Part(f"Inside {title}", tables, plots, is_folded=True))
-    title = captions.test_set_title(test_set)
+    title = captions.title_of(test_set)
     return Section(
-        f"board-{test_set.id}", title, TASKS[test_set.task], [part for part in parts if part.tables or part.plots]
+        f"board-{test_set.id}", title, leaderboard.task.question, [part for part in parts if part.tables or part.plots]
     )
 
 
@@ -134,7 +133,7 @@ def _is_for(tuning: Tuning, leaderboard: Leaderboard) -> bool:
     return same_question and (protocol_of(tuning) == protocol_of(test_set) or tuning.study in used)
 
 
-def _portraits(store: Store, leaderboards: Sequence[Leaderboard]) -> list[Part]:
+def _dataset_parts(store: Store, leaderboards: Sequence[Leaderboard]) -> list[Part]:
     found: dict[tuple[str, str], tuple[TestSet, Any]] = {}
     for test_set in (each.test_set for each in leaderboards):
         if dataset_statistics := store.dataset_statistics(test_set):
@@ -142,7 +141,7 @@ def _portraits(store: Store, leaderboards: Sequence[Leaderboard]) -> list[Part]:
     return [
         Part(
             f"{captions.dataset_title(test_set)}: {test_set.pipeline}",
-            plots=[dataset_statistics_plot(test_set_name(test_set), dataset_statistics)],
+            plots=[dataset_statistics_plot(figure_name(test_set), dataset_statistics)],
         )
         for test_set, dataset_statistics in found.values()
     ]

@@ -4,8 +4,8 @@ from typing import Any
 
 from bench.report.captions import row_note
 from bench.report.leaderboard import Leaderboard
-from bench.report.leaderboard_tables import View
 from bench.report.verdicts import TIED, judge
+from bench.report.view import View
 
 _SHARED = (
     "model",
@@ -14,6 +14,11 @@ _SHARED = (
     "protocol",
     "task",
     "target_time",
+    "core",
+    "negatives",
+    "folds",
+    "looks_ahead",
+    "external",
     "board",
     "queries",
     "preset",

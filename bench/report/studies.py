@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 from bench.report import captions
 from bench.report.leaderboard import Leaderboard, make_leaderboard
-from bench.report.leaderboard_tables import SHOWN_METRICS, View, leaderboard_tables
+from bench.report.leaderboard_tables import leaderboard_tables
 from bench.report.table import Column, Figure, Line, Table
 from bench.report.verdicts import judge_pairs
+from bench.report.view import View
 from bench.run.store import Store
 from bench.study.studies import FULL, Study, stored_studies
 
@@ -26,7 +27,8 @@ def studies_with_leaderboards(store: Store) -> list[tuple[Study, list[Leaderboar
 
 def study_leaderboard(study: Study, study_store: Store) -> list[Leaderboard]:
     test_sets = sorted(
-        study_store.test_sets(), key=lambda test_set: (test_set.dataset, test_set.protocol, test_set.task == "ctr")
+        study_store.test_sets(),
+        key=lambda test_set: (test_set.dataset, test_set.protocol, TASKS[test_set.task].scores_pairs),
     )
     leaderboards = (
         make_leaderboard(test_set, [r for r in study_store.results(test_set) if r.label in study.variants])
@@ -38,7 +40,7 @@ def study_leaderboard(study: Study, study_store: Store) -> list[Leaderboard]:
 def study_records(study: Study, leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """One for each variant. An ablation's has its test figure less the full model's; a sweep's, validation figures."""
     test_set, rows = leaderboard.test_set, {row.first.label: row for row in leaderboard.rows}
-    metric, records = PRIMARY[test_set.task], list[dict[str, Any]]()
+    metric, records = TASKS[test_set.task].primary, list[dict[str, Any]]()
     shared = {"model": study.model, "dataset": test_set.dataset, "protocol": test_set.protocol, "task": test_set.task}
     for label in filter(rows.__contains__, study.variants):
         row = rows[label]
@@ -73,23 +75,23 @@ def _ablation_table(study: Study, leaderboard: Leaderboard) -> Table:
     }
     columns = [*table.columns[:1], Column("change", gaps), *table.columns[1:]]
     notes = {row.first.note for row in leaderboard.rows if row.first.note}
+    footer = [f"{study.model}: {note}." for note in sorted(notes)]
+    if any(row.outdated for row in leaderboard.rows):
+        footer.append("Some rows are from older code.")
     return replace(
         table,
         title=f"Ablation of {study.model}. {table.title}",
         subject="variant",
+        improvement=None,
         lines=[Line(titles[label], label) for label in study.variants if label in titles],
         columns=[column for column in columns if column.title not in ("tuning", "score s", "peak MB")],
-        footer=[
-            *(f"{study.model}: {note}." for note in sorted(notes)),
-            *["Some rows are from older code."] * any(row.outdated for row in leaderboard.rows),
-            *table.footer,
-        ],
+        footer=[*footer, *table.footer],
     )
 
 
 def _sweep_table(study: Study, leaderboard: Leaderboard) -> Table:
     test_set, records, columns = leaderboard.test_set, study_records(study, leaderboard), []
-    for name in SHOWN_METRICS[test_set.task][:3]:
+    for name in TASKS[test_set.task].shown[:3]:
         best = max((each["metrics"][name] for each in records), default=0)
         cells = {
             each["variant"]: Figure(
@@ -97,7 +99,7 @@ def _sweep_table(study: Study, leaderboard: Leaderboard) -> Table:
             )
             for each in records
         }
-        columns.append(Column(name, cells))
+        columns.append(Column(name, cells, paper_title=leaderboard.metric(name).title))
     return Table(
         title=f"Sweep of {study.model}, on validation data. {captions.heading([test_set])}",
         subject="settings",
@@ -105,5 +107,5 @@ def _sweep_table(study: Study, leaderboard: Leaderboard) -> Table:
         columns=columns,
         identity={"model": study.model} | captions.identity_of([test_set]),
         absences=[f"{result.title} {result.status}: {result.reason}" for result in leaderboard.absent],
-        footer=[f"Protocol {test_set.protocol}, {captions.seeds_of(leaderboard.rows)}."] * bool(records),
+        footer=[f"Protocol {test_set.protocol}, {captions.seeds_of(leaderboard.rows)}."] if records else [],
     )

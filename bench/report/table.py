@@ -29,6 +29,8 @@ class Column:
     """A heading that it shares with its neighbours."""
     in_latex: bool = True
     in_csv: bool = True
+    paper_title: str = ""
+    """The title for LaTeX, if that differs."""
 
     @property
     def full_title(self) -> str:
@@ -50,11 +52,23 @@ class Line:
     place: str = ""
     note: str = ""
     is_aside: bool = False
-    """A figure to compare with, such as a ceiling, and no contestant."""
+    """A figure to compare with, such as a ceiling, and no model."""
+    paper_title: str = ""
+    """The title for LaTeX, if that differs."""
 
     @property
     def starred_title(self) -> str:
-        return self.title + "*" * bool(self.note)
+        return f"{self.title}*" if self.note else self.title
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """The last row of a paper's table: how far one model is ahead of the best of its baselines."""
+
+    subject: str
+    """The key of that model's line."""
+    shares: Mapping[str, float]
+    """By the full title of each column. A negative one means that a baseline is better."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,7 @@ class Table:
     """A paragraph for a paper. `[@key]` cites."""
     references: Mapping[str, str] = field(default_factory=dict)
     """BibTeX entries by key."""
+    improvement: Improvement | None = None
 
     @property
     def is_ranked(self) -> bool:

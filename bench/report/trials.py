@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from bench.report.captions import WELL_TUNED
+from bench.report.captions import WELL_TUNED, title_of
 from bench.report.numbers import duration, setting_text
 from bench.report.table import Column, Figure, Line, Table
 from bench.run.records import Tuning
@@ -74,8 +74,5 @@ def _summary_table(tunings: Sequence[Tuning]) -> Table:
 
 
 def _question(tuning: Tuning) -> str:
-    told = ", told the time" * tuning.target_time
-    return (
-        f"{tuning.task} on {tuning.dataset}, {tuning.protocol}{told} "
-        f"(POIs with {tuning.min_poi_checkins}+ training check-ins; data {tuning.data_digest[:8]})"
-    )
+    catalogue = f"POIs with {tuning.min_poi_checkins}+ training check-ins"
+    return f"{title_of(tuning)} ({catalogue}; data {tuning.data_digest[:8]})"

@@ -12,7 +12,7 @@ from bench.tune.tuner import TuningStatus
 
 def tuning_record(state: TuningStatus) -> dict[str, Any]:
     job, tuning = state.job, state.tuning
-    asked = {"model": job.resolved.spec.name, "dataset": job.dataset.name, "protocol": job.protocol.name}
+    asked = {"model": job.model.spec.name, "dataset": job.dataset.name, "protocol": job.protocol.name}
     record = asked | {"task": job.fitted_for, "status": state.status, "reason": state.reason}
     if tuning is None:
         return record
@@ -22,7 +22,7 @@ def tuning_record(state: TuningStatus) -> dict[str, Any]:
 
 def print_tuning(console: Console, state: TuningStatus) -> None:
     job, tuning = state.job, state.tuning
-    title = f"\n{job.resolved.spec.name}, {job.fitted_for} on {job.dataset.name} ({job.protocol.name})"
+    title = f"\n{job.model.spec.name}, {job.fitted_for} on {job.dataset.name} ({job.protocol.name})"
     if tuning is None:
         outcome = f"{state.status}: {state.reason}" if state.reason else "has no completed trial yet."
         console.print(f"{title} {outcome}", style="red" if state.status == "failed" else "")
@@ -48,5 +48,5 @@ def print_tuning(console: Console, state: TuningStatus) -> None:
         values = (setting_text(settings.get(name, "–")) for settings in (tuning.best_settings, tuning.default_settings))
         importance = f"{tuning.importance[name]:.0%}" if name in tuning.importance else "–"
         remark = f"at the {tuning.on_edge[name]} edge of its range" if name in tuning.on_edge else ""
-        table.add_row(name, *values, importance, "pinned" if name in job.resolved.asked else remark)
+        table.add_row(name, *values, importance, "pinned" if name in job.model.changes else remark)
     print_table(console, table)

@@ -30,7 +30,7 @@ _CONNECT_SECONDS = 5
 
 @dataclass(frozen=True)
 class _Model:
-    """A model as it travels: by name if it is installed, else as source files."""
+    """A model as it travels: by name if it is installed, by value if it is a class, and else as source files."""
 
     spec: ModelSpec
     code: str
@@ -38,7 +38,7 @@ class _Model:
 
     @classmethod
     def pack(cls, spec: ModelSpec) -> "_Model":
-        if not spec.search_path:
+        if spec.packed or not spec.search_path:
             return cls(spec, _code_of(spec))
         files = local_files(spec)
         root = Path(os.path.commonpath([*spec.search_path, *files]))
@@ -57,6 +57,8 @@ class _Model:
         spec = self.spec
         if self.sources:
             spec = replace(spec, file=root / spec.file, search_path=tuple(root / each for each in spec.search_path))
+        elif spec.packed:
+            spec = replace(spec, file=root / spec.name, search_path=(root,))
         else:
             spec = find_model(spec.name)
         if _code_of(spec) != self.code:
@@ -115,19 +117,21 @@ class ClusterExecutor(Executor):
         threads = max(sum(self._workers().values()), 1)
         return min(threads, self._resources.jobs or threads)
 
-    def submit(self, order: Submission[Any]) -> futures.Future[Any]:
-        if order.problem not in self._sites:
+    def submit(self, submission: Submission[Any]) -> futures.Future[Any]:
+        if submission.problem not in self._sites:
             # The scheduler keeps a task's arguments, unlike scattered data, so they outlive any worker.
-            packed = pickle.dumps(order.problem, protocol=5)
+            packed = pickle.dumps(submission.problem, protocol=5)
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * len(packed)}):
                 site = self._client.submit(_Site, packed, self.device, self._resources.threads or 1, pure=False)
-            self._sites[order.problem] = site
+            self._sites[submission.problem] = site
         # Left to itself, Dask would queue the work where the data is, and leave other workers idle.
         workers, busy = self._workers(), Counter(self._placed.values())
         freest = min(workers, key=lambda worker: busy[worker] / workers[worker], default=None)
         placing = {"workers": [freest], "allow_other_workers": True} if freest else {}
         pool = self._client.get_executor(pure=False, **placing)
-        future = pool.submit(_do, self._sites[order.problem], self._pack(order.work.spec), order.work, workers)
+        future = pool.submit(
+            _do, self._sites[submission.problem], self._pack(submission.call.spec), submission.call, workers
+        )
         self._placed[future] = freest
         return future
 
@@ -159,7 +163,7 @@ class ClusterExecutor(Executor):
 
 
 def first_slot(worker: str, threads: dict[str, int]) -> int:
-    """How many seats the earlier workers on the same host have, so that each worker starts at another GPU."""
+    """How many slots the earlier workers on the same host have, so that each worker starts at another GPU."""
     host = urlsplit(worker).hostname
     return sum(count for other, count in threads.items() if other < worker and urlsplit(other).hostname == host)
 
@@ -183,11 +187,11 @@ def _precision_of(device: str) -> str:
     return precision_of(device)
 
 
-def _do(site: _Site, model: _Model, work: WorkerCall, threads: dict[str, int]) -> Any:
+def _do(site: _Site, model: _Model, call: WorkerCall, threads: dict[str, int]) -> Any:
     _allow_children()
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     # Dask cannot interrupt a task. It only marks it when its client has gone.
     return site.slots.mine(first_slot(worker.address, threads)).do(
-        replace(work, spec=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
+        replace(call, spec=site.entry_of(model)), site.problem, None, lambda: task.state == "cancelled"
     )

@@ -25,6 +25,8 @@ class Resources:
     threads: int | None = None
     """For each job. By default its share of this machine, or one on a cluster."""
     scheduler: str | None = None
+    debug: bool = False
+    """Whether to work in this very process."""
 
     def __post_init__(self) -> None:
         for name, value in {"jobs": self.jobs, "threads": self.threads}.items():
@@ -32,6 +34,10 @@ class Resources:
                 raise InputError(f"--{name} must be from 1 to {_MAX_JOBS:,}, not {value}.")
 
     def open(self) -> "Executor":
+        if self.debug:
+            from bench.run.debugging import InProcessExecutor
+
+            return InProcessExecutor(self)
         if self.scheduler is None:
             return LocalExecutor(self)
         try:
@@ -45,7 +51,7 @@ class Resources:
 class Submission(Generic[Tag]):
     tag: Tag
     """What the caller knows it by."""
-    work: WorkerCall
+    call: WorkerCall
     problem: Problem
     progress: Progress | None = None
 
@@ -67,10 +73,10 @@ class Executor(ABC):
     @property
     @abstractmethod
     def capacity(self) -> int:
-        """How many orders it can work on now."""
+        """How many submissions it can work on now."""
 
     @abstractmethod
-    def submit(self, order: Submission[Any]) -> futures.Future[Any]: ...
+    def submit(self, submission: Submission[Any]) -> futures.Future[Any]: ...
 
     @abstractmethod
     def close(self) -> None:
@@ -82,13 +88,13 @@ class Executor(ABC):
         except JobError as error:
             return error
 
-    def carry_out(self, orders: Iterator[Submission[Tag]]) -> Iterator[JobResult[Tag]]:
-        """An order is taken only when there is room for it, so it may depend on the deliveries before."""
+    def carry_out(self, submissions: Iterator[Submission[Tag]]) -> Iterator[JobResult[Tag]]:
+        """A submission is taken only when there is room for it, so it may depend on the results before."""
         running: dict[futures.Future[Any], Tag] = {}
         crowded: set[futures.Future[Any]] = set()
         while True:
-            while len(running) < self.capacity and (order := next(orders, None)):
-                running[self.submit(order)] = order.tag
+            while len(running) < self.capacity and (submission := next(submissions, None)):
+                running[self.submit(submission)] = submission.tag
             if not running:
                 return
             if len(running) > 1 or self.is_shared:
@@ -109,9 +115,9 @@ class LocalExecutor(Executor):
     def capacity(self) -> int:
         return self._jobs
 
-    def submit(self, order: Submission[Any]) -> futures.Future[Any]:
+    def submit(self, submission: Submission[Any]) -> futures.Future[Any]:
         return self._pool.submit(
-            lambda: self._slots.mine().do(order.work, order.problem, order.progress, self._closed.is_set)
+            lambda: self._slots.mine().do(submission.call, submission.problem, submission.progress, self._closed.is_set)
         )
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A fitted model's exhibits, and a portrait of the data, as JSON. Neither holds an id or a check-in's position."""
+"""A fitted model's exhibits, and statistics of the dataset, as JSON. Neither holds an id or a check-in's position."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from bench.kit import Checkins, Model, Queries
 from bench.kit.exhibits import CaseStudy, Embeddings, Facts
 from bench.kit.geo import KM_PER_DEGREE
 from bench.protocol.problem import Problem
+from bench.protocol.rows import TEST, TRAIN, VALIDATION
 
 _CATEGORIES, _POIS_PER_CATEGORY = 6, 120
 _ANSWERS, _TRIP = 5, range(3, 9)
@@ -26,16 +27,16 @@ def exhibits_of(model: Model, problem: Problem) -> list[dict[str, Any]]:
                 found.append({"kind": "facts", "title": title, "rows": figures})
             case Embeddings(title, views):
                 found.append({"kind": "embeddings", "title": title, **_projected(views, problem.train)})
-            case CaseStudy(title) if problem.task == "next" and not np.isnan(query.log.lat[query.last[0]]):
+            case CaseStudy(title) if not problem.task.asks_for_new_pois and not np.isnan(query.log.lat[query.last[0]]):
                 layers = _case_layers(exhibit, model, query, problem.test.rows[target])
                 found.append({"kind": "case", "title": title, "layers": layers})
     return found
 
 
 def dataset_statistics_of(problem: Problem) -> dict[str, Any]:
-    log, starts = problem.split.log, problem.split.starts
+    log = problem.split.log
     edges = np.histogram_bin_edges(log.time, _PERIODS)
-    parts = [np.histogram(log.time[problem.split.rows(part)], edges)[0].tolist() for part in range(len(starts) - 1)]
+    parts = [np.histogram(log.time[problem.split.rows(part)], edges)[0].tolist() for part in (TRAIN, VALIDATION, TEST)]
     dataset_statistics = {"days": (edges / DAY).tolist(), "parts": parts, "by_hour": by_hour(log.local_time).tolist()}
     dataset_statistics |= {"checkins": len(log), "users": int(log.user.max()) + 1}
     if (placed := ~np.isnan(log.lat)).any():

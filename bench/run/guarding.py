@@ -1,5 +1,6 @@
 """What a job's process needs to guard a user's model against leaks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Guarding:
-    checkins_file: Path | None = None
-    """The file that the data was read from. It holds the test period."""
+    checkins_files: Sequence[Path] = ()
+    """The files that the data was read from. They hold the test rows."""
 
     def start(self, problem: Problem, device: str, file_watch: FileWatch) -> "LeakGuard":
         from bench.evaluate.leaks.guard import LeakGuard  # It imports torch, which the command's process does without.
@@ -24,8 +25,8 @@ class Guarding:
         return LeakGuard(problem, file_watch.modules, device, uncounted_memory)
 
     def check_files(self, file_watch: FileWatch) -> None:
-        if self.checkins_file and file_watch.has_read(self.checkins_file):
+        if opened := [file for file in self.checkins_files if file_watch.has_read(file)]:
             raise LeakError(
-                f"it opens {self.checkins_file}, which holds the check-ins of the test period. "
+                f"it opens {opened[0]}, which holds the check-ins that it is fitted and tested on. "
                 "Put any side data that it needs in a file of its own."
             )

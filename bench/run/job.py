@@ -1,14 +1,16 @@
-"""One job, inside its own process: fit a model, grade it, and measure what that cost."""
+"""One fit, inside its own process: fit a model, take its predictions, and measure what that cost.
+
+The command's own process imports this file too, so torch is imported only once a fit begins.
+"""
 
 import statistics
 import traceback
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
-from bench.evaluate.harness import Harness
-from bench.evaluate.scoring import score_matrix
+from bench.evaluate.predictions import Predictions
 from bench.kit import Context
 from bench.protocol.problem import Problem
 from bench.registry import ModelSpec
@@ -20,35 +22,63 @@ from bench.run.machine import describe_hardware, library_versions
 from bench.run.memory import check_memory, peak_memory_mb
 from bench.run.processes import report_progress
 
+if TYPE_CHECKING:
+    from bench.evaluate.harness import Harness
+
 _LATENCY_QUERIES = 15
 
 
-def perform(
+@dataclass(frozen=True)
+class Skipped:
+    """The model says that it cannot run on this data."""
+
+    reason: str
+
+
+@dataclass
+class Fitted:
+    predictions: Predictions
+    costs: dict[str, Any]
+    """Fields of `Result`."""
+    history: list[dict[str, Any]]
+    files: dict[str, str]
+    exhibits: list[dict[str, Any]] = field(default_factory=list)
+    exhibits_fault: str = ""
+    """The traceback, if the exhibits failed. That costs no result."""
+
+
+def fit_and_predict(
     spec: ModelSpec,
     problem: Problem,
     device: str,
+    *,
     settings: dict[str, Any],
     seed: int,
     guarding: Guarding | None = None,
+    top: int = 0,
     with_exhibits: bool = False,
-) -> dict[str, Any] | str:
-    """The fields of each task's `Result`, or the reason why the model was skipped."""
+) -> Fitted | Skipped:
+    import torch
+
+    from bench.evaluate.harness import Harness
+
     file_watch = watch(spec)
     model = build_model(spec, settings)
     if reason := model.cannot_run(problem.train):
-        return str(reason)
+        return Skipped(str(reason))
     check_memory(model, problem.train)
     if not model.uses_gpu:
         device = "cpu"
     if device != "cpu":
-        torch.zeros(1, device=device)  # Starts CUDA before any clock does.
+        torch.zeros(1, device=device)  # This starts CUDA before any clock does.
         torch.cuda.reset_peak_memory_stats(device)
     guard = guarding.start(problem, device, file_watch) if guarding else None
     harness = Harness(model, problem, device, report_progress, build_retriever(model), guard=guard)
+
     start = harness.clock()
     context = harness.fit(seed)
     costs = _fit_costs(context, start, harness.clock(), harness.validation_seconds)
-    grades = harness.grade()
+    predictions = harness.predict(top)
     costs |= {
         "latency_ms": _latency_ms(harness),
         "parameters": int(model.count_parameters() or 0),
@@ -59,18 +89,21 @@ def perform(
     }
     if guarding:
         guarding.check_files(file_watch)
-    results = {task: as_json(costs) | {"files": file_watch.files()} | vars(grade) for task, grade in grades.items()}
+
+    fitted = Fitted(predictions, as_json(costs), context.history, file_watch.files())
     if with_exhibits:
         try:
             with torch.no_grad():
-                results[problem.task]["exhibits"] = as_json(exhibits_of(model, problem))
+                fitted.exhibits = as_json(exhibits_of(model, problem))
         except Exception:
-            results[problem.task]["exhibits_fault"] = traceback.format_exc()
-    return results
+            fitted.exhibits_fault = traceback.format_exc()
+    return fitted
 
 
 def _device_costs(device: str) -> dict[str, Any]:
     """A model that put nothing on the GPU ran on the CPU, and its row says so."""
+    import torch
+
     peak_bytes = 0 if device == "cpu" else torch.cuda.max_memory_allocated(device)
     if not peak_bytes:
         return {"device": "cpu", "hardware": describe_hardware("cpu")}
@@ -90,8 +123,10 @@ def _fit_costs(context: Context, start: float, end: float, validation_seconds: f
     }
 
 
-def _latency_ms(harness: Harness) -> float:
+def _latency_ms(harness: "Harness") -> float:
     """The median time to score the whole catalogue for one query on its own."""
+    from bench.evaluate.scoring import score_matrix
+
     queries, seconds = harness.problem.test.queries, []
     for position in np.linspace(0, len(queries) - 1, _LATENCY_QUERIES).astype(int):
         start = harness.clock()

@@ -152,6 +152,10 @@ def describe_hardware(device: str) -> str:
     return f"{processor}, {threads} thread{'s' * (threads > 1)}"
 
 
+def poimark_version() -> str:
+    return metadata.version("poimark")
+
+
 def library_versions() -> dict[str, str]:
     libraries = ("poimark", "torch", "numpy", "scipy", "numba", "scikit-learn")
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in libraries}

@@ -10,7 +10,7 @@ from bench.run.store import Store
 
 def is_namesake(record: Result | Tuning, model: ResolvedModel) -> bool:
     """Whether the record was made by another file that still exists. A moved or copied model is the same model."""
-    if not (record.source and model.source) or record.source == model.source:
+    if not (record.source and model.spec.source) or record.source == model.spec.source:
         return False
     is_copy = bool(record.files) and are_unchanged(record.files, model.spec)
     return Path(record.source).is_file() and not is_copy
@@ -18,7 +18,7 @@ def is_namesake(record: Result | Tuning, model: ResolvedModel) -> bool:
 
 def label_among_namesakes(label: str, model: ResolvedModel, store: Store) -> str:
     """The label, with as much of the file's folder as it takes to keep the row of a namesake."""
-    if not model.source:
+    if not model.spec.source:
         return label
     results = [result for test_set in store.test_sets() for result in store.results(test_set, model.spec.name)]
     latest = {result.label: result for result in sorted(results, key=lambda result: result.recorded)}

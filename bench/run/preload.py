@@ -6,6 +6,7 @@ Nothing here may start a thread pool or CUDA, since neither survives a fork.
 import numpy as np
 import torch
 
+import bench.evaluate.harness
 import bench.run.denormals
 import bench.run.job  # noqa: F401
 from bench.evaluate.scoring import rank_rows, top_of_rows

@@ -19,6 +19,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from bench.errors import InputError, LeakError, ModelError
+from bench.registry.info import describe_error
 
 Progress = Callable[[float, str], None]
 _REPORT_EVERY_SECONDS = 0.2
@@ -105,6 +106,15 @@ def call_named(function: str, *arguments: Any) -> Any:
     return getattr(import_module(module), name)(*arguments)
 
 
+def as_job_error(error: Exception) -> JobError:
+    """What a model has raised, as the reason why its job failed."""
+    if isinstance(error, LeakError):
+        return LeakingJobError(f"the leak guard stopped it: {error}", error.trace)
+    if isinstance(error, ModelError):
+        return JobError(str(error))
+    return JobError(describe_error(error), "".join(traceback.format_exception(error)))
+
+
 def report_progress(share: float, text: str) -> None:
     """From inside a worker, tell the caller how far the function has come."""
     global _last_report  # noqa: PLW0603
@@ -177,12 +187,8 @@ def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[
         return "done", function(*arguments)
     except InputError as error:
         return "raised", InputError(str(error))
-    except LeakError as error:
-        return "raised", LeakingJobError(f"the leak guard stopped it: {error}", error.trace)
-    except ModelError as error:
-        return "raised", JobError(str(error))
     except Exception as error:
-        return "raised", JobError(f"{type(error).__name__}: {error}", traceback.format_exc())
+        return "raised", as_job_error(error)
     finally:
         sys.stdout.flush()
 

@@ -1,11 +1,13 @@
-"""What is stored: a board for each set of test queries, and a result for each model and seed on it."""
+"""What is stored: each set of test queries, and a result for each model and seed on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from bench.protocol.options import Protocol
+from bench.protocol.problem import Problem
+from bench.protocol.protocol import ProtocolKey
 from bench.registry.files import differing
 
 
@@ -38,6 +40,18 @@ class TestSet:
     """(slices, targets)."""
     problem: str = ""
     """The digest of the problem that these queries last stood in. A result of another problem is outdated."""
+    core: int = 0
+    negatives: int = 0
+    folds: int = 1
+    split_digest: str = ""
+    looks_ahead: bool = False
+    fold: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
+    """For each query, its fold, if there are several."""
+
+    @property
+    def target_fold(self) -> np.ndarray:
+        """For each target, its fold."""
+        return self.fold[self.query] if self.folds > 1 else np.zeros(len(self.query), np.int8)
 
     def asks_the_same_as(self, other: "TestSet") -> bool:
         """Whether their results can share a table, whatever the data was called."""
@@ -59,21 +73,33 @@ class Result:
     reason: str = ""
     traceback: str = ""
     target_time: bool = False
+    core: int = 0
+    negatives: int = 0
+    folds: int = 1
+    looks_ahead: bool = False
+    external: bool = False
+    """Whether its predictions were made outside poimark, where no leak check can reach."""
     queries: int | None = None
     targets: int | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     validation: dict[str, float] = field(default_factory=dict)
     beyond: dict[str, float] = field(default_factory=dict)
     threshold: float | None = None
+    fold_thresholds: list[float] = field(default_factory=list)
+    """For `ctr` with several folds, each one's threshold."""
     published: dict[str, float] = field(default_factory=dict)
     preset: str = "default"
     settings: dict[str, Any] = field(default_factory=dict)
     changed: dict[str, Any] = field(default_factory=dict)
     note: str = ""
+    paper_name: str = ""
+    """For a user's model, the `title` that it declares."""
     tuning: dict[str, Any] = field(default_factory=dict)
     """The `study`, `trials` and `seconds` behind the settings, if they were tuned."""
     epochs: int | None = None
     best_epoch: int | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """For each epoch, its loss, its validation figure, and whatever else the model logged."""
     seconds_per_epoch: float | None = None
     prepare_seconds: float | None = None
     train_seconds: float | None = None
@@ -98,6 +124,8 @@ class Result:
     fingerprint: str = ""
     """A hash of the model's source. It is not keyed, and serves to point out an edit to one of our models."""
     source: str = ""
+    from_class: bool = False
+    """Whether the model was given as a class. `fingerprint` is then a hash of its code."""
     files: dict[str, str] = field(default_factory=dict)
     """For a user's model, the hash of each file that its process read."""
     retriever: str = ""
@@ -112,8 +140,10 @@ class Result:
     """The id of its test set."""
     recorded: str = ""
     reused: bool = False
-    answers: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    """For each target of the board, its rank, or its pair scores."""
+    ranks: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    """For each target of the test set, its rank, or `MISS`."""
+    pair_scores: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    """For `ctr`, each target's score and those of its three negatives."""
     user_sums: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """What `beyond` is made of, by user."""
 
@@ -161,6 +191,10 @@ class Tuning:
     """The settings that were held at a value of the user's. The study serves only runs that have these values."""
     source: str = ""
     files: dict[str, str] = field(default_factory=dict)
+    core: int = 0
+    negatives: int = 0
+    folds: int = 1
+    split_digest: str = ""
 
     @property
     def title(self) -> str:
@@ -177,11 +211,24 @@ def _title(model: str, label: str) -> str:
     return f"{model} ({label})" if label else model
 
 
-def protocol_of(record: TestSet | Tuning) -> Protocol:
-    return Protocol(record.protocol, record.min_poi_checkins, record.target_time)
+def protocol_of(record: TestSet | Tuning) -> ProtocolKey:
+    options = (record.min_poi_checkins, record.target_time, record.core, record.negatives, record.folds)
+    return ProtocolKey(record.protocol, *options, record.split_digest)
 
 
-def question_of(test_set: TestSet) -> tuple[str, Protocol, str]:
+def key_fields(key: ProtocolKey) -> dict[str, Any]:
+    """The fields in which a test set or a study keeps its protocol."""
+    return {"protocol" if name == "name" else name: value for name, value in vars(key).items()}
+
+
+def protocol_fields(folds: Sequence[Problem]) -> dict[str, Any]:
+    """The fields in which a result names its protocol."""
+    fields = key_fields(folds[0].split.protocol)
+    named = {name: fields[name] for name in ("protocol", "target_time", "core", "negatives", "folds")}
+    return named | {"looks_ahead": any(fold.split.looks_ahead for fold in folds)}
+
+
+def question_of(test_set: TestSet) -> tuple[str, ProtocolKey, str]:
     """What stays the same when the data or the code of a split changes."""
     return test_set.dataset, protocol_of(test_set), test_set.task
 

@@ -1,4 +1,4 @@
-"""Finding the stored results that answer a job, on any board that asks the same."""
+"""Finding the stored results that answer a job, on any test set that asks the same."""
 
 from bench.registry.files import are_found_here
 from bench.run.plan import Job
@@ -8,12 +8,12 @@ from bench.run.store import Store
 
 def stored_seeds(job: Job, task: str, stores: list[Store]) -> list[tuple[Store, TestSet, Result]]:
     """The results of any seed that this job's code would give again. Those with its label come first."""
-    spec, key = job.resolved.spec, job.key(task)
+    spec, key = job.model.spec, job.key(task)
     found = [
         (store, test_set, result)
         for store in stores
         for test_set in store.test_sets()
-        if (test_set.problem, test_set.task) == (job.problem.digest, task)
+        if (test_set.problem, test_set.task) == (job.digest, task)
         for result in store.results(test_set, spec.name)
         if result.job_key == key
     ]

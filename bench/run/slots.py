@@ -1,4 +1,4 @@
-"""A machine's seats: each runs one piece of work at a time, with its share of the threads and GPUs."""
+"""A machine's worker slots. Each runs one call at a time, with its share of the threads and GPUs."""
 
 import threading
 from collections.abc import Callable
@@ -9,19 +9,17 @@ from bench.errors import InputError, ModelError
 from bench.protocol.problem import Problem
 from bench.registry import ModelSpec
 from bench.run.machine import Device, prepare_process, try_gpus
-from bench.run.processes import Progress, Worker, call_named
+from bench.run.processes import Progress, Worker
 
 _held: Problem | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class WorkerCall:
-    """A call of `function(entry, problem, device, *arguments)` in a worker process."""
+    """A call of `function(spec, problem, device)` in a worker process."""
 
-    function: str
-    """`module:name`."""
+    function: Callable[[ModelSpec, Problem, str], Any]
     spec: ModelSpec
-    arguments: tuple[Any, ...]
     shares_process: bool = False
     """Whether the process stays for the next work on this model and problem, with all that it has prepared."""
 
@@ -32,17 +30,17 @@ class WorkerSlot:
         self._worker: Worker | None = None
         self._serves: tuple[ModelSpec, Problem] | None = None
 
-    def do(self, work: WorkerCall, problem: Problem, progress: Progress | None, unwanted: Callable[[], bool]) -> Any:
+    def do(self, call: WorkerCall, problem: Problem, progress: Progress | None, unwanted: Callable[[], bool]) -> Any:
         try:
-            if self._worker is None or self._serves != (work.spec, problem):
+            if self._worker is None or self._serves != (call.spec, problem):
                 self.leave()
-                self._worker, self._serves = Worker(), (work.spec, problem)
+                self._worker, self._serves = Worker(), (call.spec, problem)
                 self._worker.call(_settle, problem, self._device, self._threads, unwanted=unwanted)
-            value = self._worker.call(_do, work, self._device.name, self._number, progress=progress, unwanted=unwanted)
+            value = self._worker.call(_do, call, self._device.name, self._number, progress=progress, unwanted=unwanted)
         except BaseException:
             self.leave()  # Whatever went wrong may have left the process unfit for more.
             raise
-        if not work.shares_process:
+        if not call.shares_process:
             self.leave()
         return value
 
@@ -61,7 +59,7 @@ class WorkerSlots:
         self._lock = threading.Lock()
 
     def mine(self, first_number: int = 0) -> WorkerSlot:
-        """Seats take GPUs by their numbers, which start at `first_number` where other workers share the machine."""
+        """Slots take GPUs by their numbers, which start at `first_number` where other workers share the machine."""
         with self._lock:
             slot = WorkerSlot(first_number + len(self._taken), self._device, self._threads)
             return self._taken.setdefault(threading.get_ident(), slot)
@@ -77,14 +75,15 @@ def _settle(problem: Problem, device: Device, threads: int | None) -> None:
     prepare_process(device, threads)
 
 
-def _do(work: WorkerCall, device: str, slot: int) -> Any:
+def _do(call: WorkerCall, device: str, slot: int) -> Any:
     import torch
 
+    assert _held is not None
     if device == "cuda":
         device = f"cuda:{slot % try_gpus()[0]}"
     if device != "cpu":
         torch.cuda.set_device(device)
     try:
-        return call_named(work.function, work.spec, _held, device, *work.arguments)
+        return call.function(call.spec, _held, device)
     except InputError as error:
         raise ModelError(str(error)) from error  # The request was checked, so this is the fault of one job.

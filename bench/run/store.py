@@ -11,20 +11,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from bench.archive import DAMAGE, DamagedError, write_archive
 from bench.cache import atomic_write
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.run.reading import FORMAT_VERSION, metrics_of, read_result, read_test_set, read_tuning
+from bench.run.measuring import metrics_of
+from bench.run.reading import FORMAT_VERSION, read_result, read_test_set, read_tuning, stored_arrays
 from bench.run.records import Result, TestSet, Tuning, plain_fields, question_of
 
 _Value = TypeVar("_Value")
 
 
 class Store:
-    """One folder for each board, holding `board.npz` and one file for each result.
+    """One folder for each test set, holding `board.npz` and one file for each result.
 
     A file is known by what it holds, so folders may be renamed, and a copy of a file counts once.
     """
@@ -159,7 +158,9 @@ class Store:
     def _folders(self, test_set: TestSet) -> list[Path]:
         """The folders that hold this board, or else the one that it would get."""
         found = [path.parent for path, stored in self._test_set_files().items() if stored.id == test_set.id]
-        return found or [self.root / f"{safe_name(test_set.dataset)}-{test_set.protocol}-{test_set.task}-{test_set.id}"]
+        return found or [
+            self.root / f"{safe_name(test_set.dataset)}-{safe_name(test_set.protocol)}-{test_set.task}-{test_set.id}"
+        ]
 
     def _result_file(self, test_set: TestSet, result: Result) -> Path:
         label = digest(result.label)[:8] if result.label else "0"
@@ -190,9 +191,8 @@ class Store:
         return value
 
     def _write(self, path: Path, record: TestSet | Result | Tuning) -> None:
-        arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray)}
         with self._writing():
-            write_archive(path, FORMAT_VERSION, plain_fields(record), arrays, compress=True)
+            write_archive(path, FORMAT_VERSION, plain_fields(record), stored_arrays(record), compress=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

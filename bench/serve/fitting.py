@@ -11,7 +11,7 @@ from typing import Any
 from bench.data.datasets import Dataset
 from bench.data.source import Source, TableLike
 from bench.errors import InputError
-from bench.protocol.options import Protocol
+from bench.protocol.registry import find_protocol
 from bench.registry import ModelSpec
 from bench.run.machine import Device, find_device
 from bench.run.plan import plan_jobs
@@ -110,7 +110,7 @@ class Fit:
             models=[self.model],
             source=self.source,
             tasks=[self.task] if self.task else [],
-            protocol=Protocol.named("strict", self.min_poi_checkins, self.target_time),
+            protocol=find_protocol().with_options(min_poi_checkins=self.min_poi_checkins, target_time=self.target_time),
             preset=self.preset,
             changes=self.changes,
             tuned=not self.untuned,

@@ -12,8 +12,8 @@ from bench.data.datasets import Dataset
 from bench.data.log import Log, period_of
 from bench.errors import InputError
 from bench.kit.checkins import DAY_SECONDS
-from bench.protocol.options import Protocol
-from bench.protocol.split import whole_log
+from bench.protocol.numbering import whole_log
+from bench.protocol.registry import find_protocol
 from bench.serve.history import CHECKIN_COLUMNS, History
 from bench.serve.places import merged, place_table, places_of
 from bench.serve.privacy import Held, held_by_visits
@@ -70,7 +70,7 @@ def likings_of(dataset: Dataset, min_rating: float | None) -> tuple[Dataset, Log
 def history_of(liked: Dataset, disliked: Log | None, recipe: Recipe, tables: Sequence[pd.DataFrame]) -> History:
     """`tables` tell more of places, with any that have no check-ins. An earlier table wins, after the check-ins."""
     log = liked.log
-    checkins, numbering = whole_log(liked, Protocol(min_poi_checkins=recipe.min_poi_checkins))
+    checkins, numbering = whole_log(liked, find_protocol().with_options(min_poi_checkins=recipe.min_poi_checkins))
     visited = places_of(log, recipe.private)
     outside = np.setdiff1d(np.arange(len(visited)), numbering.pois)
     order = np.concatenate([numbering.pois, outside])

@@ -63,7 +63,7 @@ def restored(spec: ModelSpec, recipe: Recipe, weights: Weights, log: Checkins) -
 
 def with_todays_settings(spec: ModelSpec, recipe: Recipe) -> Recipe:
     """The recipe, less any settings that the model has lost since."""
-    known = settings_class(spec.load()).model_fields
+    known = settings_class(spec).model_fields
     if lost := sorted(recipe.settings.keys() - known.keys()):
         logging.getLogger("poimark").warning("%s no longer has the settings %s.", recipe.model, ", ".join(lost))
     return replace(recipe, settings={name: value for name, value in recipe.settings.items() if name in known})

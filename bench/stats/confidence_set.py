@@ -29,9 +29,9 @@ class PairTests:
     """How large each pair's gap has to be to count as significant."""
 
 
-def compare_all(tallies: Sequence[UserSums]) -> PairTests:
+def compare_all(user_sums: Sequence[UserSums]) -> PairTests:
     """Test every pair of these rows, which come best first."""
-    parts, count = users_parts(tallies), len(tallies)
+    parts, count = users_parts(user_sums), len(user_sums)
     totals, flipped = parts.sum(axis=0), flipped_sums(parts)
     p, scale = np.zeros((count, count)), np.zeros((count, count))
     step_p, critical_t = np.zeros(count), np.zeros(count)

@@ -31,6 +31,11 @@ class UserSums:
         """Seeds are not extra users, so they are averaged before any test."""
         return cls(np.mean([each.sums for each in seeds], axis=0), np.mean([each.counts for each in seeds], axis=0))
 
+    @classmethod
+    def total_of(cls, folds: Sequence["UserSums"]) -> "UserSums":
+        """A user who is in several folds is still one user."""
+        return cls(np.sum([each.sums for each in folds], axis=0), np.sum([each.counts for each in folds], axis=0))
+
     @property
     def value(self) -> float:
         return float(self.sums.sum() / self.counts.sum())
@@ -44,16 +49,16 @@ class Difference:
     standard_error: float
 
 
-def intervals(tallies: Sequence[UserSums]) -> list[tuple[float, float]]:
+def intervals(user_sums: Sequence[UserSums]) -> list[tuple[float, float]]:
     """95% percentile intervals, from resampling whole users."""
-    return _percentiles(_resampled(*_units(tallies)))
+    return _percentiles(_resampled(*_units(user_sums)))
 
 
 def differences(pairs: Sequence[tuple[UserSums, UserSums]]) -> list[Difference]:
     """Each first less its second, with a paired bootstrap interval and a two-sided randomisation test."""
     if not pairs:
         return []
-    sums, counts = _units([tally for pair in pairs for tally in pair])
+    sums, counts = _units([each for pair in pairs for each in pair])
     values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
     gaps, influence = values[::2] - values[1::2], sums / counts.sum(axis=0) - values * shares
     noise = influence[:, ::2] - influence[:, 1::2]
@@ -71,9 +76,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1)[np.argsort(order)].tolist()
 
 
-def users_parts(tallies: Sequence[UserSums]) -> np.ndarray:
+def users_parts(user_sums: Sequence[UserSums]) -> np.ndarray:
     """(units, tallies) each user's part of each value. The difference of two columns is their part of that gap."""
-    sums, counts = _units(tallies)
+    sums, counts = _units(user_sums)
     values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
     # Where all share a denominator, this is just the users' sums over it.
     return sums / counts.sum(axis=0) + values * (shares.mean(axis=1, keepdims=True) - shares)
@@ -88,9 +93,9 @@ def flipped_sums(parts: np.ndarray) -> np.ndarray:
     return np.concatenate(sums)
 
 
-def _units(tallies: Sequence[UserSums]) -> tuple[np.ndarray, np.ndarray]:
+def _units(user_sums: Sequence[UserSums]) -> tuple[np.ndarray, np.ndarray]:
     """(units, tallies) sums and counts. Very many users are dealt into blocks, which are as independent as they."""
-    both = np.array([[each.sums, each.counts] for each in tallies], float).T
+    both = np.array([[each.sums, each.counts] for each in user_sums], float).T
     both = both[both[:, 1].any(axis=1)]
     blocks = np.zeros((min(len(both), _MAX_UNITS), *both.shape[1:]))
     np.add.at(blocks, np.arange(len(both)) % _MAX_UNITS, both)

@@ -9,7 +9,7 @@ from bench.data.hashing import digest
 from bench.errors import InputError, unknown_name
 from bench.run.executors import Executor
 from bench.run.request import Request
-from bench.run.resolving import ResolvedModel, described, on_main_tasks, resolve_models
+from bench.run.resolving import ResolvedModel, model_info, on_main_tasks, resolve_models
 from bench.run.runner import Run
 from bench.run.store import Store
 
@@ -63,7 +63,7 @@ def plan_sweep(
     for point in points:
         try:
             changes = dict(request.changes) | dict(zip(grid, point, strict=True))
-            settings = described(model.spec, request.preset, changes, store).settings
+            settings = model_info(model.spec, request.preset, changes, store).settings
         except InputError as error:
             refusals.append(error)
             continue

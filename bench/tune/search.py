@@ -11,12 +11,13 @@ from optuna.trial import FrozenTrial, TrialState
 from bench.errors import InputError
 from bench.registry.files import differing
 from bench.run.executors import Executor, Submission
+from bench.run.job import Skipped
 from bench.run.plan import Job
 from bench.run.processes import JobError, LeakingJobError
 from bench.run.slots import WorkerCall
 from bench.tune.pruning import pruning_bars
 from bench.tune.space import Space
-from bench.tune.trial import TrialResult
+from bench.tune.trial import TrialResult, attempt
 
 _MAX_TRIALS = 100_000
 _HOPELESS_FAILURES = 5
@@ -60,13 +61,13 @@ class Search:
     def execute(self, executor: Executor, progress: Callable[[int, float, str], None]) -> Iterator[int]:
         """Yield each trial's number once its outcome is stored."""
         settled: list[int] = []
-        for delivery in executor.carry_out(self._orders(progress, settled)):
-            self._tell(delivery.tag, delivery.value)
-            yield from (*settled, delivery.tag.number)
+        for job_result in executor.carry_out(self._submissions(progress, settled)):
+            self._tell(job_result.tag, job_result.value)
+            yield from (*settled, job_result.tag.number)
             settled.clear()
         yield from settled
 
-    def _orders(
+    def _submissions(
         self, progress: Callable[[int, float, str], None], settled: list[int]
     ) -> Iterator[Submission[optuna.Trial]]:
         """Trials that need no fit are settled on the spot."""
@@ -88,10 +89,10 @@ class Search:
             bars = pruning_bars(
                 [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
             )
-            arguments = (settings, bars, self._job.guarding)
-            work = WorkerCall("bench.tune.trial:attempt", self._job.resolved.spec, arguments, shares_process=True)
+            fit = partial(attempt, settings=settings, bars=bars, guarding=self._job.guarding)
+            call = WorkerCall(fit, self._job.model.spec, shares_process=True)
             progress(trial.number, 0, "preparing")
-            yield Submission(trial, work, self._job.problem, partial(progress, trial.number))
+            yield Submission(trial, call, self._job.problem, partial(progress, trial.number))
 
     def _wants_more(self) -> bool:
         budget, finished = self._budget, self.finished()
@@ -116,8 +117,9 @@ class Search:
     def _tell(self, trial: optuna.Trial, outcome: Any) -> None:
         if isinstance(outcome, LeakingJobError):
             self.study.set_user_attr("leak", str(outcome))
+        if isinstance(outcome, Skipped):
+            outcome = self.obstacle = outcome.reason
         if not isinstance(outcome, TrialResult):
-            self.obstacle = outcome if isinstance(outcome, str) else self.obstacle
             trial.set_user_attr("seconds", _seconds_since_start(trial))
             trial.set_user_attr("reason", str(outcome))
             self.study.tell(trial, state=TrialState.FAIL)

@@ -17,7 +17,7 @@ class _CallersTrial:
 
 def suggest(spec: ModelSpec) -> dict[str, Any]:
     trial: Any = _CallersTrial()
-    return dict(settings_class(spec.load()).suggest(trial))
+    return dict(settings_class(spec).suggest(trial))
 
 
 def resolve(spec: ModelSpec, settings: dict[str, Any]) -> dict[str, Any]:

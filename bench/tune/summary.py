@@ -6,9 +6,9 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 from bench.run.plan import Job
-from bench.run.records import Tuning
+from bench.run.records import Tuning, key_fields
 from bench.run.store import now
 from bench.tune.space import edges
 
@@ -31,17 +31,15 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
     default = next((trial for trial in completed if trial.user_attrs.get("default")), None)
     return Tuning(
         study=study.study_name,
-        model=job.resolved.spec.name,
-        label="" if job.label == job.preset else job.label,
-        preset=job.preset,
+        model=job.model.spec.name,
+        label="" if job.label == job.model.preset else job.label,
+        preset=job.model.preset,
         dataset=job.dataset.name,
         data_digest=job.dataset.log.digest,
-        protocol=job.protocol.name,
-        min_poi_checkins=job.protocol.min_poi_checkins,
-        target_time=job.protocol.target_time,
+        **key_fields(job.protocol),
         task=job.fitted_for,
-        metric=PRIMARY[job.fitted_for],
-        code=job.resolved.code,
+        metric=TASKS[job.fitted_for].primary,
+        code=job.model.code,
         history=[describe_trial(trial) for trial in trials],
         best_trial=best.number,
         best_value=best.values[0],
@@ -52,7 +50,7 @@ def summarise(study: optuna.Study, job: Job, with_importance: bool) -> Tuning | 
         importance=_importance(trials) if with_importance else {},
         recorded=now(),
         pinned=job.pinned,
-        source=job.resolved.source,
+        source=job.model.spec.source,
         files=study.user_attrs.get("files", {}),
     )
 

@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.evaluate.metrics import PRIMARY
 from bench.protocol.problem import Problem
 from bench.registry import ModelSpec
 from bench.registry.info import build_model, build_retriever
 from bench.registry.watching import watch
 from bench.run.guarding import Guarding
+from bench.run.job import Skipped
 from bench.run.memory import check_memory
 from bench.run.processes import report_progress
 
@@ -33,10 +33,11 @@ def attempt(
     spec: ModelSpec,
     problem: Problem,
     device: str,
+    *,
     settings: dict[str, Any],
     bars: list[float],
     guarding: Guarding | None,
-) -> TrialResult | str:
+) -> TrialResult | Skipped:
     """The outcome, or why the model cannot run. The fit ends once its best so far is under that validation's bar."""
     from bench.evaluate.harness import Harness
 
@@ -50,7 +51,7 @@ def attempt(
     file_watch = watch(spec)
     model = build_model(spec, settings)
     if reason := model.cannot_run(problem.train):
-        return str(reason)
+        return Skipped(str(reason))
     check_memory(model, problem.train)
     if not model.uses_gpu:
         device = "cpu"
@@ -58,7 +59,7 @@ def attempt(
     harness = Harness(model, problem, device, report_progress, build_retriever(model), validated, guard)
     try:
         harness.fit(seed=0)
-        value = harness.measure(problem.selection)[PRIMARY[problem.task]]
+        value = harness.measure(problem.selection)[problem.task.primary]
     except _Pruned:
         value = None
     if guarding:

@@ -1,6 +1,7 @@
 """Carries out a request to tune: one study for each model and task, one after another."""
 
 import itertools
+import logging
 import sysconfig
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -13,7 +14,8 @@ import optuna
 from bench.data.datasets import load_dataset
 from bench.data.hashing import digest
 from bench.errors import InputError
-from bench.protocol.pipelines import TEST
+from bench.protocol.rows import VALIDATION
+from bench.protocol.split import remarks_on_unused_data
 from bench.registry.defaults import TunedDefaults, defaults_file, store_defaults
 from bench.registry.files import are_found_here
 from bench.run.executors import Executor
@@ -39,11 +41,11 @@ class TuningStatus:
 
 
 def check_adoptable(request: Request) -> None:
-    if request.changes or request.row_label or request.protocol.target_time:
+    if request.changes or request.label or request.preset != "default" or request.protocol.target_time:
         raise InputError(
             "--adopt changes a model's defaults, so it takes no --set, --preset, --label or --target-time."
         )
-    for spec in request.specs():
+    for spec in (model.spec for model in request.requested_models()):
         if spec.file.is_relative_to(sysconfig.get_path("purelib")):
             raise InputError(f"--adopt writes beside a model's file, and {spec.name} is in an installed package.")
 
@@ -57,6 +59,8 @@ class Tuner:
         resolved_models = on_main_tasks(request, resolve_models(request, store))
         self.dataset = load_dataset(request.source)
         self.jobs = plan_jobs(replace(request, tuned=False), resolved_models, self.dataset, executor.device, store)
+        for remark in remarks_on_unused_data(self.dataset, request.protocol):
+            logging.getLogger("poimark").warning("%s", remark)
         store.check_writable()
         self.storage_url = storage or default_storage(store.tuning_folder)
         self._storage = connect(self.storage_url, store.tuning_folder)
@@ -67,15 +71,15 @@ class Tuner:
     ) -> Generator[tuple[TuningStatus, dict[str, Any] | None], None, None]:
         """Yield a standing with None as its study opens, then with each trial that ends."""
         for job in self.jobs:
-            model, state = job.resolved, TuningStatus(job)
+            model, state = job.model, TuningStatus(job)
             self.states.append(state)
             if model.fault:
                 state.status, state.reason = "failed", model.fault
                 continue
-            if model.left_out:
+            if model.is_left_out:
                 state.status, state.reason = "skipped", "too slow for --all. Name it to tune it."
                 continue
-            with closing(Space(model.spec, job.info.settings, model.asked)) as space:
+            with closing(Space(model.spec, job.info.settings, list(model.changes))) as space:
                 if space.is_empty():
                     state.status, state.reason = "skipped", "it has no settings to search."
                     continue
@@ -87,10 +91,15 @@ class Tuner:
         """Make each study's best settings its model's defaults for that task. It returns the files that changed."""
         files = []
         for job, tuning in ((each.job, each.tuning) for each in self.states if each.tuning):
-            split, spec = job.problem.split, job.resolved.spec
-            end = int(split.log.time[split.starts[TEST] - 1])
+            split, spec = job.problem.split, job.model.spec
             defaults = TunedDefaults(
-                tuning.best_settings, tuning.data_digest, tuning.protocol, end, tuning.effort, job.dataset.log.identity
+                settings=tuning.best_settings,
+                data_digest=tuning.data_digest,
+                protocol=tuning.protocol,
+                validation_end=int(split.log.time[split.rows_through(VALIDATION)[-1]]),
+                effort=tuning.effort,
+                data_identity=job.dataset.log.identity,
+                problem=job.digest,
             )
             store_defaults(spec, job.fitted_for, defaults)
             files.append(defaults_file(spec))
@@ -123,10 +132,12 @@ class Tuner:
 
     def _study_name(self, job: Job) -> str:
         """Values from other data, code, files or fixed settings must not mix, so each of those starts a new study."""
-        model = job.resolved
+        model = job.model
         opening = f"{model.spec.name}-{job.dataset.name[:60]}-{job.protocol.name}-{job.fitted_for}"
         code = [model.code, job.info.files, job.is_guarded]
-        question = digest(job.problem.digest, code, job.preset, job.pinned, job.precision)
+        if not model.spec.is_ours:
+            code.append(job.problem.split.log.vocabulary.digest)
+        question = digest(job.problem.digest, code, job.model.preset, job.pinned, job.precision)
         # Which files the trials read is known only once they have run.
         names = (f"{opening}-{digest(question, attempt)[:10]}" for attempt in itertools.count())
         return next(name for name in names if are_found_here(files_of(self._storage, name), model.spec))

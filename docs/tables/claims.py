@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 from bench.report.leaderboard import Leaderboard, Row
 from bench.report.studies import study_records
 from bench.stats.users import Difference, UserSums
@@ -46,7 +46,7 @@ def ablations(model: str) -> Table:
     """The claim is that the full model beats each variant."""
     table = []
     for study, leaderboard in studies("ablation", model):
-        metric, rows = PRIMARY[leaderboard.test_set.task], {row.first.label: row for row in leaderboard.rows}
+        metric, rows = leaderboard.task.primary, {row.first.label: row for row in leaderboard.rows}
         variants = [rows[label] for label in study.variants if label != FULL]
         for row, gap in zip(variants, gaps(leaderboard, rows[FULL], variants, metric), strict=True):
             figures = {"Full": f"{rows[FULL].mean(metric):.4f}", "Variant's": f"{row.mean(metric):.4f}"}
@@ -61,10 +61,10 @@ def optima(model: str, claimed: tuple[dict[str, float], ...]) -> Table:
     for task, point in product(_SWEPT_TASKS, claimed):
         (leaderboard, rows), own = _sweep(model, list(point), task), point_label(point)
         rival = next(label for label in rows if label != own)
-        gap = planned_gap(leaderboard, rows[own], rows[rival], PRIMARY[task])
+        gap = planned_gap(leaderboard, rows[own], rows[rival], TASKS[task].primary)
         place = f"{list(rows).index(own) + 1} of {len(rows)}"
         points = {"Claimed optimum": f"`{own}`", "On validation": place, "Rival": f"`{rival}`"}
-        table.append({"Metric": PRIMARY[task]} | points | _judged(gap))
+        table.append({"Metric": TASKS[task].primary} | points | _judged(gap))
     return table
 
 
@@ -74,8 +74,8 @@ def indifference(model: str, settings: tuple[str, ...]) -> Table:
     for task, setting in product(_SWEPT_TASKS, settings):
         leaderboard, rows = _sweep(model, [setting], task)
         best, *_, worst = rows
-        gap = planned_gap(leaderboard, rows[best], rows[worst], PRIMARY[task])
-        ends = {"Metric": PRIMARY[task], "Best on validation": f"`{best}`", "Worst": f"`{worst}`"}
+        gap = planned_gap(leaderboard, rows[best], rows[worst], TASKS[task].primary)
+        ends = {"Metric": TASKS[task].primary, "Best on validation": f"`{best}`", "Worst": f"`{worst}`"}
         table.append(ends | gap_cells(gap) | {"Verdict": worded(gap, ahead="not held")})
     return table
 
@@ -87,7 +87,7 @@ def _sweep(model: str, axes: list[str], task: str) -> tuple[Leaderboard, dict[st
         for study, found in studies("sweep", model)
         if (list(study.axes), found.test_set.task) == (axes, task)
     )
-    records = sorted(study_records(study, leaderboard), key=lambda each: -each["metrics"][PRIMARY[task]])
+    records = sorted(study_records(study, leaderboard), key=lambda each: -each["metrics"][TASKS[task].primary])
     rows = {row.first.label: row for row in leaderboard.rows}
     return leaderboard, {each["variant"]: rows[each["variant"]] for each in records}
 
@@ -98,7 +98,7 @@ def cold_start(model: str, rival: str) -> Table:
         leaderboard = board(task, protocol)
         rows = {name: leaderboard.find(name) for name in (model, rival)}
         figures = {
-            f"`{name}`": f"{UserSums.mean_of(leaderboard.tallies(row, metric, part)).value:.4f}"
+            f"`{name}`": f"{UserSums.mean_of(leaderboard.user_sums(row, metric, part)).value:.4f}"
             for name, row in rows.items()
         }
         gap = planned_gap(leaderboard, rows[model], rows[rival], metric, part)

@@ -2,7 +2,7 @@
 
 from bench.report.figures.canvas import Plot
 from bench.report.figures.exhibits import exhibit_plot
-from bench.report.figures.leaderboards import test_set_plots
+from bench.report.figures.leaderboards import leaderboard_plots
 from bench.report.leaderboard import Leaderboard
 from bench.run.shipped import shipped_store
 
@@ -11,7 +11,7 @@ from .shipped import board
 
 def figures() -> dict[str, Plot]:
     return {
-        "accuracy-against-cost.png": test_set_plots(board("next"))[0],
+        "accuracy-against-cost.png": leaderboard_plots(board("next"))[0],
         "s2dcrec-embeddings.png": _exhibit(board("topk", "published"), "s2dcrec", "embeddings"),
         "hgl-case-study.png": _exhibit(board("next", dataset="demo"), "hgl", "case"),
     }

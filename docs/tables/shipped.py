@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from bench.report.leaderboard import Leaderboard, Row, stored_leaderboards
+from bench.report.leaderboard import Leaderboard, Row
+from bench.report.stored import stored_leaderboards
 from bench.report.studies import studies_with_leaderboards
 from bench.report.table import p_text
 from bench.report.verdicts import judge_pairs
@@ -48,7 +49,7 @@ def gaps(leaderboard: Leaderboard, row: Row, others: list[Row], metric: str) -> 
 
 def planned_gap(leaderboard: Leaderboard, row: Row, other: Row, metric: str, part: str = "") -> Difference:
     """`row` less another, by a test of that pair alone. The pair must have been chosen without the test data."""
-    one, two = (UserSums.mean_of(leaderboard.tallies(each, metric, part)) for each in (row, other))
+    one, two = (UserSums.mean_of(leaderboard.user_sums(each, metric, part)) for each in (row, other))
     return differences([(one, two)])[0]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from bench.audit.checks import audit
 from bench.evaluate.scoring import score_matrix
-from bench.protocol.options import FITTED_FOR
+from bench.protocol.tasks import TASKS
 from bench.registry import find_model, registered_models
 from bench.registry.info import describe
 from support import fitted, model_of
@@ -18,7 +18,7 @@ def test_passes_the_audit(name, offline):
     findings = list(audit(model_of(name, **offline)))
     assert [finding for finding in findings if not finding.passed] == []
     assert {finding.setting.partition(",")[0] for finding in findings} == {
-        FITTED_FOR[each] for each in model_of(name).tasks
+        TASKS[each].fitted_for for each in model_of(name).tasks
     }
     assert "passes the leak guard" in {finding.check for finding in findings}
 
@@ -47,6 +47,6 @@ def test_the_paper_preset_trains(name, offline, town, request):
         settings["text_encoder"] = request.getfixturevalue("tiny_language_model")
     if "frequencies" in settings:
         settings |= {"width": 16}  # Its full width takes minutes, even here.
-    problem = town[FITTED_FOR[model_of(name).tasks[0]]]
+    problem = town[TASKS[model_of(name).tasks[0]].fitted_for]
     scores = score_matrix(fitted(name, problem, **settings).model, problem.test.queries[:3])
     assert scores.std(axis=1).all()

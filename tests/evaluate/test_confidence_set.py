@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from bench import api
-from bench.evaluate.metrics import PRIMARY
 from bench.report.figures.leaderboards import pairwise_outcomes
 from bench.report.findings import finding_of
-from bench.report.leaderboard import stored_leaderboards
+from bench.report.stored import stored_leaderboards
 from bench.report.verdicts import TIED, judge
 from bench.run.shipped import shipped_store
 from bench.stats.confidence_set import compare_all
@@ -19,8 +18,10 @@ def table(rng, gains, are_alike=True):
     counts, ease = 1 + rng.geometric(0.05, USERS), rng.uniform(0.3, 0.5, USERS)
     spreads = np.full(len(gains), 0.15) if are_alike else rng.uniform(0, 0.25, len(gains))
     chances = [ease + rng.uniform(-1, 1, USERS) * spread + gain for gain, spread in zip(gains, spreads, strict=True)]
-    tallies = [UserSums(rng.binomial(counts, each.clip(0, 1)).astype(float), counts.astype(float)) for each in chances]
-    return sorted(tallies, key=lambda tally: -tally.value)
+    user_sums = [
+        UserSums(rng.binomial(counts, each.clip(0, 1)).astype(float), counts.astype(float)) for each in chances
+    ]
+    return sorted(user_sums, key=lambda tally: -tally.value)
 
 
 def false_verdicts(models, tables, are_alike):
@@ -66,7 +67,7 @@ def test_a_gap_is_significant_just_when_it_exceeds_the_least_gap():
 
 def test_marks_sentences_pairs_and_compare_agree_on_every_shipped_board():
     for leaderboard in stored_leaderboards(shipped_store(), (), (), None):
-        figures = judge(leaderboard, PRIMARY[leaderboard.test_set.task]).figures
+        figures = judge(leaderboard, leaderboard.task.primary).figures
         is_tied = [figures[row.first.title].mark == TIED for row in leaderboard.rows[1:]]
         assert (pairwise_outcomes(leaderboard)[0, 1:] == 0).tolist() == is_tied
         assert finding_of(leaderboard).is_clear == (not any(is_tied))

@@ -10,8 +10,8 @@ from bench import api
 from bench.evaluate.harness import Harness
 from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.leaks.order import find_swap
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from bench.registry import find_model, registered_models
 from bench.run.store import Store
 from leaky import HONEST, LEAKS, write_leaky

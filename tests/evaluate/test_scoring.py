@@ -8,10 +8,10 @@ import torch
 from bench.audit.town import planted_town
 from bench.evaluate import scoring
 from bench.evaluate.harness import Harness
-from bench.evaluate.metrics import MISS
+from bench.evaluate.metric import MISS
 from bench.kit import Model, ModelError, Settings
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from support import dataset_of, fitted, model_of
 
 

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
-from bench.stats import users as significance
 from bench.evaluate.metrics import auc, ctr_metrics, ranking_metrics
 from bench.evaluate.tallies import tally_answers
+from bench.stats import users as significance
 from bench.stats.users import UserSums, differences, holm, intervals
 
 USERS, WORLDS = 200, 1000
@@ -77,8 +77,8 @@ def test_tallies_add_up_to_every_metric():
         ("topk", ranks, ranking_metrics("topk", ranks, query)),
         ("ctr", scores, ctr_metrics(scores, query, 1)),
     ):
-        tallies = tally_answers(task, answers, user, 33, 1)
-        assert {name: tally.value for name, tally in tallies.items()} == pytest.approx(expected)
+        user_sums = tally_answers(task, answers, user, 33, 1)
+        assert {name: tally.value for name, tally in user_sums.items()} == pytest.approx(expected)
 
 
 def test_the_interval_of_auc_is_that_of_recomputing_it_on_resampled_users():

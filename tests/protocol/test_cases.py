@@ -2,9 +2,9 @@ import numpy as np
 from scipy import sparse, stats
 
 from bench.kit import Catalogue
-from bench.protocol.negatives import draw_pairs
-from bench.protocol.options import Protocol
+from bench.protocol.pairs import draw_pairs
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from support import dataset_of
 
 # Sixteen training rows, then two of validation and two of test.

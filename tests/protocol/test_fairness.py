@@ -13,9 +13,9 @@ from bench.data.source import Source
 from bench.errors import InputError
 from bench.evaluate.beyond import measure_lists
 from bench.evaluate.slices import slice_targets
-from bench.protocol.options import Protocol
+from bench.protocol.numbering import whole_log
 from bench.protocol.problem import make_problem
-from bench.protocol.split import whole_log
+from bench.protocol.protocol import Protocol
 from support import DAY, dataset_of, fitted, write_model, write_tunable
 
 START = 1_700_006_400

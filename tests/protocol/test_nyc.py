@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from bench.kit.queries import training_queries
-from bench.protocol.options import Protocol
-from bench.protocol.pipelines import TEST, pipeline_g
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
+from bench.protocol.rows import TEST, pipeline_g
 from support import fitted
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from bench.audit.town import planted_town
 from bench.errors import InputError
 from bench.protocol import pipelines
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from bench.protocol.split import make_split
 from support import DAY, HOUR, dataset_of
 

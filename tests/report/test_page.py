@@ -8,7 +8,7 @@ import pytest
 from bench import api
 from bench.report.figures.canvas import canvas, label_points, settle
 from bench.report.figures.leaderboards import pairwise_outcomes, pareto_front
-from bench.report.leaderboard import stored_leaderboards
+from bench.report.stored import stored_leaderboards
 from bench.run.store import Store
 from support import ROOT, bench_json
 

@@ -7,8 +7,9 @@ from bench.errors import InputError
 from bench.report.captions import hardware_of
 from bench.report.console import make_console
 from bench.report.leaderboard import make_leaderboard
-from bench.report.leaderboard_tables import View, leaderboard_tables
+from bench.report.leaderboard_tables import leaderboard_tables
 from bench.report.terminal import show_in_terminal
+from bench.report.view import View
 from bench.run.store import Store
 
 

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from bench import api
 from bench.data.datasets import load_dataset
 from bench.kit.processor import reduced_precision
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from bench.run.test_sets import make_test_sets
 from support import ROOT, bench, bench_json, write_model, write_tunable
 

@@ -13,8 +13,8 @@ from bench import api
 from bench.errors import InputError
 from bench.evaluate.scoring import rank_targets
 from bench.kit.jit import compiled
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from bench.run import machine
 from support import bench, dataset_of, write_model, write_tunable
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from bench import api
 from bench.errors import InputError
-from bench.evaluate.metrics import PRIMARY, ctr_metrics, ranking_metrics
+from bench.evaluate.metrics import ctr_metrics, ranking_metrics
+from bench.protocol.tasks import TASKS
 from bench.run import reading
 from bench.run.records import plain_fields
 from bench.run.store import Store
@@ -93,7 +94,7 @@ def test_format_1_opens_and_its_answers_give_its_metrics():
     assert api.leaderboard()["model"].tolist() == ["frequency"] * 3
     stored.save(replace(test_set, slice_names=["every"], slices=np.ones((1, len(test_set.query)), bool)), result)
     assert api.leaderboard(slices=True).loc[0, "slices"] == pytest.approx(
-        {"every": result.metrics[PRIMARY[test_set.task]]}
+        {"every": result.metrics[TASKS[test_set.task].primary]}
     )
 
 

@@ -12,8 +12,8 @@ from bench.errors import InputError
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Queries
 from bench.kit.geo import distance_km
-from bench.protocol.options import Protocol
-from bench.protocol.split import whole_log
+from bench.protocol.numbering import whole_log
+from bench.protocol.protocol import Protocol
 from bench.registry import find_model, registered_models
 from bench.serve.saved import Recipe, Saved
 from bench.serve.state import context_for, restore, state_of

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from bench import api
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 
 from .measure import gigabytes, seconds
 
@@ -83,5 +83,5 @@ def _timed(words):
 
 def _costs(data, result):
     costs = {"fit": seconds(result["fit_seconds"]), "scoring": seconds(result["score_seconds"])}
-    costs |= {"metric": f"{result['metrics'][PRIMARY[result['task']]]:.3f}"}
+    costs |= {"metric": f"{result['metrics'][TASKS[result['task']].primary]:.3f}"}
     return {f"{data}: {name}": text for name, text in (costs | {"memory": gigabytes(result["peak_memory_mb"])}).items()}

@@ -3,8 +3,8 @@
 import sys
 from contextlib import closing
 
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.protocol import Protocol
 from bench.registry import find_model
 from bench.registry.info import build_model, describe
 from bench.run.executors import Resources, Submission

@@ -6,7 +6,6 @@ from contextlib import suppress
 import numpy as np
 
 from bench.evaluate.harness import Harness
-from bench.evaluate.metrics import PRIMARY
 from bench.registry.info import build_model, build_retriever
 from bench.run.machine import peak_memory_mb
 
@@ -22,7 +21,7 @@ def epochs(spec, problem, device, settings):
     harness = _harness(spec, problem, device, settings | {"validate_every": settings["epochs"]})
     spans = np.diff(harness.fit(seed=0).epoch_spans).ravel().tolist()
     start = harness.clock()
-    metric = harness.measure(problem.validation)[PRIMARY[problem.task]]
+    metric = harness.measure(problem.validation)[problem.task.primary]
     times = {"epoch": statistics.median(spans), "training": sum(spans), "ranking": harness.clock() - start}
     return times | {"metric": metric, "memory": peak_memory_mb()}
 

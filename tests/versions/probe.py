@@ -31,8 +31,8 @@ def problems():
     from bench.data.datasets import Dataset
     from bench.data.demo import simulate_city
     from bench.data.log import build_log
-    from bench.protocol.options import Protocol
     from bench.protocol.problem import make_problem
+    from bench.protocol.protocol import Protocol
 
     log = simulate_city(users=60, venues=120, days=28)
     users, pois, categories = map(np.array, (log.user_ids, log.poi_ids, log.category_names))
@@ -68,12 +68,12 @@ def probe(name, problem, given, folder):
 
 
 def main(orders, folder):
-    from bench.protocol.options import FITTED_FOR
+    from bench.protocol.tasks import TASKS
     from bench.registry import find_model
 
     used, found = {}, problems()
     for name, given in orders.items():
-        tasks = {FITTED_FOR[task] for task in find_model(name).load().tasks}
+        tasks = {TASKS[task].fitted_for for task in find_model(name).load().tasks}
         for title, problem in found.items():
             if problem.task in tasks:
                 settings, arrays = probe(name, problem, given.get(title, {}), folder)

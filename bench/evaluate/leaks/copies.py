@@ -61,7 +61,7 @@ def _copy_in_parts(value: Any, copies: dict[int, Any]) -> Any:
     elif isinstance(value, list):
         result = copies[id(value)] = []
         result.extend(_copy(each, copies) for each in value)
-    elif hasattr(value, "__dict__") and not is_library and type(value).__new__ is object.__new__:
+    elif hasattr(value, "__dict__") and not is_library and type(value).__new__ is object.__new__:  # type: ignore[comparison-overlap]
         result = copies[id(value)] = object.__new__(type(value))
         vars(result).update({name: _copy(each, copies) for name, each in vars(value).items()})
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.protocol.problem import EvaluationSet
+from bench.protocol.evaluation_set import EvaluationSet
 
 _ROUNDS = 4
 _QUERIES_AT_FIRST, _QUERIES_LATER, _FEWEST_QUERIES = 64, 16, 4

@@ -9,8 +9,9 @@ import numpy as np
 from bench.errors import LeakError
 from bench.evaluate.leaks.cuts import Cut
 from bench.evaluate.leaks.order import find_swap, rank_of, ranks_within, singles_out
-from bench.protocol.pipelines import PART_NAMES
-from bench.protocol.problem import EvaluationSet, Problem
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.problem import Problem
+from bench.protocol.rows import PART_NAMES
 
 BATCH_ROUNDING = 2**-5
 """A batch of another size is rounded otherwise, which in bfloat16 moves a score by this share of itself."""
@@ -53,13 +54,15 @@ class Evidence:
     def compare_with_run(self, probes: list[Probe], real_ranks: np.ndarray, is_random: bool) -> None:
         """The targets must stand in the real run, among all the other queries, where they stood on the cut log."""
         ranks = {}
-        for query, blind, _ in self._rows(probes):
+        for query, scores, _ in self._rows(probes):
             target, real = int(self.evaluation_set.poi[query]), int(real_ranks[query])
-            if target == len(blind):
+            if target == len(scores):
                 continue
-            ranks[query] = real, rank_of(blind, target)
+            ranked = np.delete(np.arange(len(scores)), self.evaluation_set.left_out(np.array([query])).indices)
+            blind, position = scores[ranked], int(np.searchsorted(ranked, target))
+            ranks[query] = real, rank_of(blind, position)
             if real != ranks[query][1] and not is_random:
-                best, worst = ranks_within(blind, target, BATCH_ROUNDING)
+                best, worst = ranks_within(blind, position, BATCH_ROUNDING)
                 if not best <= real <= worst:
                     raise self._moved_in_run(query, *ranks[query])
         if (gained := self._favoured(ranks)) is not None:
@@ -73,7 +76,10 @@ class Evidence:
 
     def swapped_pairs(self, first: tuple[int, int], second: tuple[int, int]) -> LeakError:
         split = self.problem.split
-        one, other = (f"user {split.user_ids[user]} at POI {split.poi_ids[poi]}" for user, poi in (first, second))
+        one, other = (
+            f"user {split.log.vocabulary.user_ids[user]} at POI {split.log.vocabulary.poi_ids[poi]}"
+            for user, poi in (first, second)
+        )
         return LeakError(
             f"its score of a pair depends on the other pairs that it is asked, which give the label away. Among all "
             f"test pairs, {one} scores above {other}. Asked apart, they stand the other way round."
@@ -96,14 +102,15 @@ class Evidence:
 
     def _moved(self, query: int, poi: int, seeing: int, blind: int) -> LeakError:
         role = "its target, POI" if poi == self.evaluation_set.poi[query] else "POI"
+        poi_id = self.problem.split.log.vocabulary.poi_ids[poi]
         change = f"at {blind:,}" if blind != seeing else "among other places"
         return LeakError(
-            f"{_READS_LATER_ROWS} {self._query(query)} ranks {role} {self.problem.split.poi_ids[poi]} at {seeing:,} "
+            f"{_READS_LATER_ROWS} {self._query(query)} ranks {role} {poi_id} at {seeing:,} "
             f"with the whole log, and {change} once the rows that it may not see are removed."
         )
 
     def _moved_in_run(self, query: int, real: int, apart: int) -> LeakError:
-        target = self.problem.split.poi_ids[self.evaluation_set.poi[query]]
+        target = self.problem.split.log.vocabulary.poi_ids[self.evaluation_set.poi[query]]
         return LeakError(
             f"{_READS_OTHER_QUERIES} {self._query(query)} ranks its target, POI {target}, at {real:,} among all "
             f"queries, and at {apart:,} when no later one is asked."
@@ -111,6 +118,6 @@ class Evidence:
 
     def _query(self, query: int) -> str:
         queries = self.evaluation_set.queries
-        user, last = self.problem.split.user_ids[queries.user[query]], queries.last[query]
+        user, last = self.problem.split.log.vocabulary.user_ids[queries.user[query]], queries.last[query]
         when = str(queries.log.time[last].astype("datetime64[s]")).replace("T", " ")
         return f"The {PART_NAMES[self.part]} query of user {user} after row {last:,} ({when} UTC)"

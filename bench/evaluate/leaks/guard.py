@@ -14,11 +14,13 @@ from bench.evaluate.leaks.copies import copy_of
 from bench.evaluate.leaks.cuts import Cut, plan_cuts
 from bench.evaluate.leaks.evidence import BATCH_ROUNDING, Evidence, Probe
 from bench.evaluate.leaks.order import find_swap
+from bench.evaluate.predictions import Rankings
 from bench.evaluate.scoring import score_in_batches, score_pairs
 from bench.kit import Model, Queries
-from bench.protocol.negatives import Pairs
-from bench.protocol.pipelines import TEST, VALIDATION
-from bench.protocol.problem import EvaluationSet, Problem
+from bench.protocol.evaluation_set import EvaluationSet
+from bench.protocol.pairs import Pairs
+from bench.protocol.problem import Problem
+from bench.protocol.rows import TEST, VALIDATION
 
 _SHARE_OF_FIT, _LEAST_SECONDS = 0.01, 0.3
 """How long the cuts of one period may take before those that are not required are left out."""
@@ -43,27 +45,27 @@ class LeakGuard:
         self,
         model: Model,
         evaluation_set: EvaluationSet,
-        rank: Callable[[], np.ndarray],
+        rank: Callable[[], Rankings],
         fit_seconds: float,
         is_last: bool,
-    ) -> np.ndarray:
+    ) -> Rankings:
         """What `rank` returns, if the model passes. It must not yet have seen the cases' period.
 
         The last check of a job covers every awkward kind of query. The earlier ones are for a model that keeps what it
         first sees, and a few cuts do for that.
         """
-        if self.problem.task != "next":
+        if self.problem.task.asks_for_new_pois:
             return rank()  # The other tasks' queries come with the training rows alone.
         evidence = Evidence(self.problem, evaluation_set, TEST if evaluation_set is self.problem.test else VALIDATION)
         with self._working():
-            cuts = plan_cuts(evaluation_set, self.problem.split.starts[evidence.part])
+            cuts = plan_cuts(evaluation_set, self.problem.split.first_row(evidence.part))
             required = [cut for cut in cuts if cut.is_first_of_its_kind] if is_last else cuts[:_EARLY_CUTS]
             allowed_seconds = max(_SHARE_OF_FIT * fit_seconds, _LEAST_SECONDS)
             probes, is_random = self._probe(model, evidence, cuts, len(required), allowed_seconds)
             evidence.compare_logs(probes)
-        ranks = rank()
-        evidence.compare_with_run(probes, ranks, is_random)
-        return ranks
+        rankings = rank()
+        evidence.compare_with_run(probes, rankings.ranks, is_random)
+        return rankings
 
     def check_pairs(self, model: Model, scores: np.ndarray) -> None:
         """Score some pairs of `ctr` again, each without the others of its user, which could give its label away."""

@@ -9,7 +9,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bench.protocol.pipelines import PART_NAMES
+from bench.protocol.rows import PART_NAMES
 from bench.report.figures.canvas import BLUE, COLOURS, INK, MARKERS, RED, Plot, canvas, plain_ticks, short
 
 _LAYER_COLOURS = (COLOURS[5], COLOURS[4], COLOURS[2], COLOURS[3])

@@ -1,5 +1,6 @@
 """The figures of one leaderboard."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bench.evaluate.metrics import MISS, PRIMARY
+from bench.evaluate.metric import MISS
+from bench.protocol.tasks import TASKS
 from bench.report.figures.canvas import (
     BLUE,
     COLOURS,
@@ -32,21 +34,24 @@ _LEAST_SECONDS = 0.1
 _CUTOFFS = np.array([1, 2, 3, 5, 10, 20, 50, 100])
 
 
-def test_set_name(test_set: TestSet) -> str:
-    return f"{test_set.dataset}-{test_set.protocol}-{test_set.task}{'-timed' * test_set.target_time}-{test_set.id[:4]}"
+def figure_name(test_set: TestSet) -> str:
+    task = f"{test_set.task}-timed" if test_set.target_time else test_set.task
+    return f"{test_set.dataset}-{test_set.protocol}-{task}-{test_set.id[:4]}"
 
 
-def test_set_plots(leaderboard: Leaderboard) -> list[Plot]:
+def leaderboard_plots(leaderboard: Leaderboard) -> list[Plot]:
     test_set, count = leaderboard.test_set, len(leaderboard.rows)
     front = "Accuracy against cost. The line joins the models that no other beats on both."
-    plots = [Plot(f"{test_set_name(test_set)}-cost", front, partial(_cost, leaderboard))]
-    if test_set.task != "ctr":
+    # A system that ran outside poimark has no measured cost.
+    timed = replace(leaderboard, rows=[row for row in leaderboard.rows if not row.first.external])
+    plots = [Plot(f"{figure_name(test_set)}-cost", front, partial(_cost, timed))] if timed.rows else []
+    if not leaderboard.task.scores_pairs:
         curves = "How many targets are in the top K. The leading models are named."
-        plots.append(Plot(f"{test_set_name(test_set)}-curves", curves, partial(_curves, leaderboard)))
+        plots.append(Plot(f"{figure_name(test_set)}-curves", curves, partial(_curves, leaderboard)))
     if count > 1:
         which = f"the best {_MAX_PAIRED} models" if count > _MAX_PAIRED else "models"
-        pairs = f"Every pair of {which}, by {PRIMARY[test_set.task]}, from the tests behind the table's marks."
-        plots.append(Plot(f"{test_set_name(test_set)}-pairs", pairs, partial(_pairs, leaderboard)))
+        pairs = f"Every pair of {which}, by {TASKS[test_set.task].primary}, from the tests behind the table's marks."
+        plots.append(Plot(f"{figure_name(test_set)}-pairs", pairs, partial(_pairs, leaderboard)))
     return plots
 
 
@@ -58,14 +63,14 @@ def pareto_front(cost: np.ndarray, value: np.ndarray) -> np.ndarray:
 
 def pairwise_outcomes(leaderboard: Leaderboard) -> np.ndarray:
     """1 where the row is significantly better than the column, −1 where it is worse, else 0."""
-    p = judge_pairs(leaderboard, PRIMARY[leaderboard.test_set.task]).p
+    p = judge_pairs(leaderboard, leaderboard.task.primary).p
     titles = [row.first.title for row in leaderboard.rows[:_MAX_PAIRED]]
     differ = np.array([[p.get((one, other), 1) < LEVEL for other in titles] for one in titles], float)
     return np.triu(differ) - np.tril(differ)
 
 
 def _cost(leaderboard: Leaderboard) -> Figure:
-    rows, metric = leaderboard.rows, PRIMARY[leaderboard.test_set.task]
+    rows, metric = leaderboard.rows, leaderboard.task.primary
     value = np.array([row.mean(metric) for row in rows])
     seconds = [max((row.mean("fit_seconds") or 0) + (row.mean("score_seconds") or 0), _LEAST_SECONDS) for row in rows]
     costs = {"time to fit and score (s, log scale)": np.array(seconds)}
@@ -93,7 +98,7 @@ def _curves(leaderboard: Leaderboard) -> Figure:
     weights = 1 / np.bincount(test_set.query)[test_set.query] / len(np.unique(test_set.query))
     lines = []
     for place, row in enumerate(leaderboard.rows):
-        found = [(each.answers != MISS) & (each.answers <= _CUTOFFS[:, None]) for each in row.results]
+        found = [(each.ranks != MISS) & (each.ranks <= _CUTOFFS[:, None]) for each in row.results]
         style = {"color": GREY, "linewidth": 0.6, "alpha": 0.6, "zorder": 1}
         if place < len(COLOURS):
             style = {"color": COLOURS[place], "marker": MARKERS[place], "markersize": 4, "linewidth": 1.3}
@@ -102,7 +107,11 @@ def _curves(leaderboard: Leaderboard) -> Figure:
     names += [f"{len(lines) - len(names)} others"] * (len(lines) > len(names))
     axes.legend(lines[: len(names)], names, loc="upper left")
     log_axis(axes)
-    axes.set(xticks=_CUTOFFS, xlabel="K (log scale)", ylabel=f"test {'acc' if test_set.task == 'next' else 'recall'}@K")
+    axes.set(
+        xticks=_CUTOFFS,
+        xlabel="K (log scale)",
+        ylabel=f"test {'recall' if leaderboard.task.asks_for_new_pois else 'acc'}@K",
+    )
     return figure
 
 

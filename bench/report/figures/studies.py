@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bench.report.figures.canvas import BLUE, GREY, INK, RED, Plot, canvas, short
-from bench.report.figures.leaderboards import test_set_name
+from bench.report.figures.leaderboards import figure_name
 from bench.report.leaderboard import Leaderboard
 from bench.report.numbers import setting_text
 from bench.report.studies import study_records
@@ -24,7 +24,7 @@ _STUDIES_IN_A_ROW = 4
 def study_plot(study: Study, leaderboard: Leaderboard) -> Plot:
     records, name = (
         study_records(study, leaderboard),
-        "-".join([test_set_name(leaderboard.test_set), study.kind, study.model, *study.axes]),
+        "-".join([figure_name(leaderboard.test_set), study.kind, study.model, *study.axes]),
     )
     if study.kind == "ablation":
         caption = f"Each variant less the full {study.model}, with 95% intervals. Filled points are significant."

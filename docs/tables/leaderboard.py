@@ -1,6 +1,6 @@
 """Tables of where the models stand."""
 
-from bench.evaluate.metrics import PRIMARY
+from bench.protocol.tasks import TASKS
 from bench.report.leaderboard import Leaderboard
 from bench.report.verdicts import TIED, judge
 
@@ -13,7 +13,7 @@ _S2DCREC_COLUMNS = {"AUC": ("ctr", "auc"), "F1": ("ctr", "f1"), "HR@10": ("topk"
 
 def headline() -> Table:
     """The two best of each task, both papers' models, and the plainest baseline."""
-    figures = {task: judge(board(task), PRIMARY[task]).figures for task in _QUESTIONS}
+    figures = {task: judge(board(task), TASKS[task].primary).figures for task in _QUESTIONS}
     chosen = {row.first.title for task in _QUESTIONS for row in board(task).rows[:2]} | set(_IN_HEADLINE)
 
     def cell(task: str, model: str) -> str:
@@ -33,7 +33,7 @@ def haunt() -> Table:
 
 
 def _against_the_best_other(leaderboard: Leaderboard) -> dict[str, str]:
-    board, own, metric = leaderboard.test_set, leaderboard.find("haunt"), PRIMARY[leaderboard.test_set.task]
+    board, own, metric = leaderboard.test_set, leaderboard.find("haunt"), leaderboard.task.primary
     others = [row for row in leaderboard.rows if row is not own]
     gap = gaps(leaderboard, own, others, metric)[0]
     return {
