@@ -131,7 +131,18 @@ class Checkins:
         return replace(self, **{name: values[rows].copy() for name, values in columns.items() if values is not None})
 
     def to_pyg(self) -> "HeteroData":
-        """The users, POIs and categories as a torch-geometric graph. It needs the extra `graph`."""
+        """The users, POIs and categories as a torch-geometric graph. It needs the extra `graph`.
+
+        The node types are `user`, `poi` and `category`, numbered as they are here. `graph["poi"].pos` holds the
+        (n_pois, 2) latitudes and longitudes, or NaN. Each type of edge has an `edge_index` and an `edge_weight`:
+
+            ("user", "visits", "poi") and ("poi", "rev_visits", "user")                 the number of check-ins
+            ("poi", "leads_to", "poi")                                                  the number of `transitions`
+            ("poi", "belongs_to", "category") and ("category", "rev_belongs_to", "poi") 1
+            ("user", "friend_of", "user"), in both directions                           1
+
+        A type for which the data has no edges is present, and empty.
+        """
         from bench.kit.pyg import hetero_graph
 
         return hetero_graph(self)
