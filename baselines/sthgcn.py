@@ -213,7 +213,11 @@ class _Network(nn.Module):
 
 @once_per_log
 def _trajectories(log: Checkins) -> Runs:
-    return Runs(log, TRAJECTORY_GAP_SECONDS)
+    """The log's trajectories. One from the data's own ids is also cut at any gap of over 24 hours.
+
+    A trajectory can be linked to once it is known to be over, and before the cut-off only such a gap tells that.
+    """
+    return Runs(log, TRAJECTORY_GAP_SECONDS, may_join=~log.opens_trajectory)
 
 
 class Sthgcn(NextPoiModel):

@@ -125,10 +125,18 @@ class Checkins:
         return self.take(slice(rows))
 
     def take(self, rows: slice | np.ndarray) -> "Checkins":
-        """A copy of these rows, with the same catalogue and the same numbers for users and POIs."""
-        names = ("user", "poi", "category", "time", "local_time", "lat", "lon", "given_openers")
-        columns = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: values[rows].copy() for name, values in columns.items() if values is not None})
+        """A copy of these rows, with the same catalogue and the same numbers for users and POIs.
+
+        The rows must be in ascending order. Given trajectories stay apart, even if their first rows are left out.
+        """
+        names = ("user", "poi", "category", "time", "local_time", "lat", "lon")
+        columns = {name: getattr(self, name)[rows].copy() for name in names}
+        if self.given_openers is not None:
+            trajectory = self.trajectory_start[rows]
+            previous = previous_rows(columns["user"])
+            follows_another = (previous >= 0) & (trajectory != trajectory[previous])
+            columns["given_openers"] = self.given_openers[rows] | follows_another
+        return replace(self, **columns)
 
     def to_pyg(self) -> "HeteroData":
         """The users, POIs and categories as a torch-geometric graph. It needs the extra `graph`.

@@ -11,7 +11,7 @@ from bench.kit import Checkins, Queries
 from bench.kit.ragged import Ragged
 
 from .habits import HABIT_COLUMNS, find_haunts
-from .index import Lists, index_of, moments_of
+from .index import Lists, index_of, moments_of, nth_visits
 from .peers import PEER_COLUMNS, ask_peers
 from .places import PLACE_COLUMNS, describe_places, leads_from_last
 from .settings import HauntSettings
@@ -51,19 +51,26 @@ class Candidates:
 
 class Scout:
     def __init__(self, train: Checkins, settings: HauntSettings, task: str) -> None:
-        self._settings, self._returns = settings, task == "next"
-        visits = index_of(train).visits
-        self.listed_at = visits.values[visits.offsets[:-1] + train.popularity.min() - 1]
-        """The row that put each POI in the catalogue. To offer it earlier would tell of its later check-ins."""
+        self._settings = settings
+        self._returns = task == "next"
+        self._checkins_to_be_listed = max(int(train.popularity.min()), 1)
         self._appeal = (train.visitors if settings.popularity else np.ones(train.n_pois)).astype(np.float32)
         self.block_size = min(_CELLS_AT_ONCE // train.n_pois + 1, 1024)
         """How many queries `elsewhere` should be given at once."""
+
+    def listed_at(self, log: Checkins) -> np.ndarray:
+        """For each POI, the row of `log` at which it has as many check-ins as the catalogue asks for.
+
+        A POI is offered only after that row, since to offer it earlier would tell of its later check-ins. The rows
+        are counted in the log that the cut-offs refer to, because the training rows need not be its first ones.
+        """
+        return nth_visits(log, self._checkins_to_be_listed)
 
     def haunts(self, queries: Queries) -> tuple[Candidates, Tensor]:
         """The user's own places, most used first, unless new ones are asked for; and each query's situation."""
         index, history, moments = index_of(queries.log), self._history(queries), moments_of(queries)
         limit = self._settings.haunts * self._returns
-        counts, pois, habits, situation = find_haunts(index.rows, history, moments, self.listed_at, limit)
+        counts, pois, habits, situation = find_haunts(index.rows, history, moments, self.listed_at(queries.log), limit)
         asked = Ragged.from_lengths(counts, pois)
         evidence = np.hstack([habits, describe_places(index, history, moments, Lists.of(asked))])
         return Candidates(asked, _half(evidence), np.ones(len(pois), np.float32)), torch.from_numpy(situation)
@@ -83,7 +90,7 @@ class Scout:
         )
         votes, leads = ask_peers(index, moments, settings.peers), leads_from_last(index, moments, self._appeal)
         visits = queries.sum_by_poi(Ragged(*history))
-        is_open = self.listed_at < queries.cutoff[:, None]
+        is_open = self.listed_at(queries.log) < queries.cutoff[:, None]
         is_open[haunts.owner, haunts.values] = False
         if not self._returns:
             is_open &= visits == 0

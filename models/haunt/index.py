@@ -115,6 +115,16 @@ def index_of(log: Checkins) -> Index:
     )
 
 
+@once_per_log
+def nth_visits(log: Checkins, count: int) -> np.ndarray:
+    """The row of each POI's `count`-th check-in. One that has fewer gets the log's length, which no cut-off exceeds."""
+    visits = index_of(log).visits
+    has_enough = np.diff(visits.offsets) >= count
+    rows = np.full(log.n_pois, len(log))
+    rows[has_enough] = visits.values[visits.offsets[:-1][has_enough] + count - 1]
+    return rows
+
+
 def moments_of(queries: Queries) -> Moments:
     log = queries.log
     latest = np.where(queries.last < 0, queries.cutoff - 1, queries.last)

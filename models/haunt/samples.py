@@ -79,7 +79,7 @@ def _steps(train: Checkins, scout: Scout, settings: HauntSettings, context: Cont
     is_timed = context.rng.random(len(rows)) < (1 if context.target_time else settings.timed_share)
     is_placed = context.rng.random(len(rows)) < settings.placed_share
     queries, answers = _here_and_now(train, rows, is_timed, is_placed), train.poi[rows]
-    kept = np.flatnonzero(scout.listed_at[answers] < queries.cutoff)
+    kept = np.flatnonzero(scout.listed_at(train)[answers] < queries.cutoff)
     return queries[kept], Ragged(np.arange(len(kept) + 1), answers[kept])
 
 
@@ -107,7 +107,7 @@ def _windows(train: Checkins, scout: Scout, count: int) -> tuple[Queries, Ragged
     for cutoff in (np.linspace(_FIRST_WINDOW, 1 - _WINDOW_SHARE / 3, count) * len(train)).astype(int):
         np.maximum.at(last, train.user[start:cutoff], np.arange(start, cutoff))
         rows, start = finds[(cutoff <= finds) & (finds < cutoff + _WINDOW_SHARE * len(train))], cutoff
-        rows = rows[scout.listed_at[train.poi[rows]] < cutoff]
+        rows = rows[scout.listed_at(train)[train.poi[rows]] < cutoff]
         users, owner = np.unique(train.user[rows], return_inverse=True)
         groups = Ragged.from_groups(owner, len(users))
         starts = groups.offsets[:-1]
