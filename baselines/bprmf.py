@@ -55,6 +55,7 @@ class _Factors(nn.Module):
 class Bprmf(PairwiseModel):
     settings: BprmfSettings
     network: _Factors
+    title = "BPR-MF"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 15

@@ -35,6 +35,7 @@ class EaseSettings(Settings):
 
 class Ease(ProfileModel):
     settings: EaseSettings
+    title = "EASE"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 1

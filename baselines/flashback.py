@@ -72,6 +72,7 @@ class _Network(nn.Module):
 
 class Flashback(SoftmaxSequenceModel):
     settings: FlashbackSettings
+    title = "Flashback"
     tasks = ("next",)
     version = 1
     cost = 50

@@ -55,6 +55,7 @@ class _Factors(nn.Module):
 class Fpmc(NextPoiModel):
     settings: FpmcSettings
     network: _Factors
+    title = "FPMC"
     tasks = ("next",)
     version = 1
     cost = 30

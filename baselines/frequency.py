@@ -10,6 +10,7 @@ from bench.kit import Checkins, Context, Model, Queries
 
 
 class Frequency(Model):
+    title = "Frequency"
     tasks = ("next", "topk", "ctr")
     version = 1
     cost = 1

@@ -130,6 +130,7 @@ class _Network(nn.Module):
 class GeoSan(SequenceModel):
     settings: GeoSanSettings
     network: _Network
+    title = "GeoSAN"
     tasks = ("topk", "ctr")
     version = 1
     cost = 30

@@ -178,6 +178,7 @@ def _time_of_day(local_time: Tensor) -> Tensor:
 class GetNext(SequenceModel):
     settings: GetNextSettings
     network: _Network
+    title = "GETNext"
     tasks = ("next",)
     version = 1
     cost = 110

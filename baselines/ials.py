@@ -37,6 +37,7 @@ class IalsSettings(Settings):
 
 class Ials(ProfileModel):
     settings: IalsSettings
+    title = "iALS"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 2

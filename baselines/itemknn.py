@@ -35,6 +35,7 @@ class ItemKnnSettings(Settings):
 
 class ItemKnn(ProfileModel):
     settings: ItemKnnSettings
+    title = "ItemKNN"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 1

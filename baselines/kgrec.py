@@ -210,6 +210,7 @@ class _Network(nn.Module):
 class KgRec(PairwiseModel):
     settings: KgRecSettings
     network: _Network
+    title = "KGRec"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 40

@@ -61,6 +61,7 @@ class _Network(nn.Module):
 class LightGcn(PairwiseModel):
     settings: LightGcnSettings
     network: _Network
+    title = "LightGCN"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 12

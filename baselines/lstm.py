@@ -54,6 +54,7 @@ class _Network(nn.Module):
 
 class Lstm(SoftmaxSequenceModel):
     settings: LstmSettings
+    title = "LSTM"
     tasks = ("next",)
     version = 1
     cost = 55

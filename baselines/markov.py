@@ -41,6 +41,7 @@ class MarkovSettings(Settings):
 
 class Markov(Model):
     settings: MarkovSettings
+    title = "Markov"
     tasks = ("next",)
     version = 1
     cost = 2

@@ -110,6 +110,7 @@ class _Network(nn.Module):
 class Ncf(NeuralModel):
     settings: NcfSettings
     network: _Network
+    title = "NCF"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 20

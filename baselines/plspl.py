@@ -122,6 +122,7 @@ class _Network(nn.Module):
 
 class Plspl(SoftmaxSequenceModel):
     settings: PlsplSettings
+    title = "PLSPL"
     tasks = ("next",)
     version = 1
     cost = 90

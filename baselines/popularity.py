@@ -9,6 +9,7 @@ from bench.kit import Checkins, Context, Model, Queries
 
 
 class Popularity(Model):
+    title = "Popularity"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 1

@@ -65,6 +65,7 @@ class _Spaces(nn.Module):
 class Prme(NextPoiModel):
     settings: PrmeSettings
     network: _Spaces
+    title = "PRME"
     tasks = ("next",)
     version = 1
     cost = 8

@@ -101,6 +101,7 @@ class _Network(nn.Module):
 class Stan(NextPoiModel):
     settings: StanSettings
     network: _Network
+    title = "STAN"
     tasks = ("next",)
     version = 1
     cost = 70

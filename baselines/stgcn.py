@@ -117,6 +117,7 @@ class _Network(nn.Module):
 
 class Stgcn(SequenceModel):
     settings: StgcnSettings
+    title = "STGCN"
     tasks = ("topk", "ctr")
     version = 1
     cost = 15

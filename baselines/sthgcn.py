@@ -223,6 +223,7 @@ def _trajectories(log: Checkins) -> Runs:
 class Sthgcn(NextPoiModel):
     settings: SthgcnSettings
     network: _Network
+    title = "STHGCN"
     tasks = ("next",)
     version = 1
     cost = 150

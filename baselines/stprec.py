@@ -124,6 +124,7 @@ class _Network(nn.Module):
 class StpRec(SequenceModel):
     settings: StpRecSettings
     network: _Network
+    title = "STP-Rec"
     tasks = ("topk", "ctr")
     version = 1
     cost = 30

@@ -113,6 +113,7 @@ class _LinearByOneDnn(TorchFunctionMode):
 class TallRec(NextPoiModel):
     settings: TallRecSettings
     network: Any
+    title = "TALLRec"
     tasks = ("topk", "ctr")
     version = 1
     cost = 5000

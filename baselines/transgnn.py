@@ -140,6 +140,7 @@ class _Network(nn.Module):
 class TransGnn(PairwiseModel):
     settings: TransGnnSettings
     network: _Network
+    title = "TransGNN"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 50

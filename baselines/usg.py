@@ -54,6 +54,7 @@ class UsgSettings(Settings):
 
 class Usg(ProfileModel):
     settings: UsgSettings
+    title = "USG"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 2

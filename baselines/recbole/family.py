@@ -53,6 +53,7 @@ class RecBoleSettings(EpochSettings):
 class RecBole(EpochModel):
     settings: RecBoleSettings
     network: Any
+    title = "RecBole"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 300

@@ -46,6 +46,7 @@ class _Gathered:
 class Haunt(NeuralModel):
     settings: HauntSettings
     network: Network
+    title = "Haunt"
     tasks = ("next", "topk", "ctr")
     version = 2
     reads_present = ("next",)

@@ -49,6 +49,7 @@ from .settings import HglSettings
 class Hgl(NextPoiModel):
     settings: HglSettings
     network: Network
+    title = "HGL"
     tasks = ("next",)
     version = 1
     cost = 60

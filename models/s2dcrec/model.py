@@ -49,6 +49,7 @@ from .settings import S2dcrecSettings
 class S2dcrec(PairwiseModel):
     settings: S2dcrecSettings
     network: Network
+    title = "S²DCRec"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 35
