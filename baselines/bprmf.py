@@ -18,9 +18,9 @@ from torch.optim import Optimizer
 from bench.kit import Checkins, Context, Trial
 from bench.kit.bpr import bpr_loss
 from bench.kit.bpr_adam import BprAdam
-from bench.kit.lanes import has_kernels
 from bench.kit.layers import xavier_table
 from bench.kit.pairwise import PairwiseModel
+from bench.kit.simd import has_kernels
 from bench.kit.training import TrainingSettings
 
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding
-from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
+from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 
 class FlashbackSettings(SoftmaxSequenceSettings):
@@ -59,15 +59,15 @@ class _Network(nn.Module):
         self.rnn = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}[settings.cell](width, width, batch_first=True)
         self.dropout, self.output = Dropout(settings.dropout), nn.Linear(2 * width, train.n_pois)
 
-    def forward(self, asked: Asked) -> Tensor:
-        windows = asked.windows
+    def forward(self, batch: SequenceBatch) -> Tensor:
+        windows = batch.windows
         states, _ = self.rnn(self.dropout(self.pois(windows.poi)))
         columns = (windows.days, windows.column(windows.log.lat), windows.column(windows.log.lon))
         days, north, east = ((column[:, :, None] - column[:, None]).abs() for column in columns)
         decay = self.settings.time_decay * days + self.settings.distance_decay * north.hypot(east).nan_to_num()
         weights = ((1 + torch.cos(2 * math.pi * days)) / 2 * torch.exp(-decay) + 1e-10).tril()
         recalled = (weights / weights.sum(dim=2, keepdim=True)) @ states
-        return self.dropout(asked.pick(torch.cat([recalled, self.users(windows.user)], dim=2)))
+        return self.dropout(batch.pick(torch.cat([recalled, self.users(windows.user)], dim=2)))
 
 
 class Flashback(SoftmaxSequenceModel):

@@ -28,7 +28,7 @@ from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, rows_of, sinusoids
 from bench.kit.model import join_notes
-from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
+from bench.kit.sequences import NewPlaceSettings, SequenceBatch, SequenceModel
 from bench.kit.training import DropRate, Share
 
 _LEVEL, _GRAM = 17, 6
@@ -142,21 +142,21 @@ class GeoSan(SequenceModel):
         self._points = torch.tensor(train.catalogue.points, device=context.device)
         return _Network(train, self.settings)
 
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
         network, targets = self.network, self.tensor(self.targets[samples])
         negatives, log_chances = self._draw_negatives(targets)
         vectors = network.poi_vectors()
-        states = network(vectors, asked.windows.poi)
+        states = network(vectors, batch.windows.poi)
         (windows, length, _), count = states.shape, 1 + negatives.shape[1]
         candidates = targets.new_zeros(windows * length, count)
-        candidates[asked.positions] = torch.cat([targets[:, None], negatives], dim=1)
+        candidates[batch.positions] = torch.cat([targets[:, None], negatives], dim=1)
         scores = network.match(
             states,
             states.repeat_interleave(count, dim=1),
             rows_of(vectors, candidates.view(windows, -1)),
             causal_mask(states).repeat_interleave(count, dim=0),
         )
-        positive, negative = asked.pick(scores.unflatten(1, (length, count))).split([1, count - 1], dim=1)
+        positive, negative = batch.pick(scores.unflatten(1, (length, count))).split([1, count - 1], dim=1)
         weights = (negative.detach() / self.settings.temperature - log_chances).softmax(dim=1)
         penalties = weights * F.softplus(negative) * (negatives != targets[:, None])
         return F.softplus(-positive).mean() + penalties.sum(dim=1).mean()
@@ -164,9 +164,9 @@ class GeoSan(SequenceModel):
     def prepare_scoring(self) -> None:
         self._vectors = self.network.poi_vectors()
 
-    def window_scores(self, asked: Asked) -> Tensor:
-        states = self.network(self._vectors, asked.windows.poi)
-        latest, mask = asked.pick(states)[:, None], -1e9 * ~asked.windows.present[:, None]
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
+        states = self.network(self._vectors, batch.windows.poi)
+        latest, mask = batch.pick(states)[:, None], -1e9 * ~batch.windows.present[:, None]
         mask[..., 0] = 0  # An empty window attends to its first position, however long the padding is.
         blocks = self._vectors.split(max(_VALUES_PER_BLOCK // latest.numel(), 1))
         return torch.cat([self.network.match(states, latest, block, mask) for block in blocks], dim=1)

@@ -31,7 +31,7 @@ from bench.kit.dropout import Dropout
 from bench.kit.graphs import SparseMatrix, incidence, normalise_rows
 from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, sinusoids, to_tensor
 from bench.kit.precision import product_dtype
-from bench.kit.sequences import Asked, SequenceModel, SoftmaxSequenceSettings
+from bench.kit.sequences import SequenceBatch, SequenceModel, SoftmaxSequenceSettings
 from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Share
 
@@ -158,8 +158,8 @@ class _Network(nn.Module):
         nn.init.zeros_(self.output.bias)
         self.next_time, self.next_category = nn.Linear(width, 1), nn.Linear(width, train.n_categories + 1)
 
-    def forward(self, asked: Asked, hidden: Tensor) -> Tensor:
-        windows = asked.windows
+    def forward(self, batch: SequenceBatch, hidden: Tensor) -> Tensor:
+        windows = batch.windows
         angles = _time_of_day(windows.column(windows.log.local_time))[..., None] * self.rates + self.phases
         time = torch.cat([angles[..., :-1].sin(), angles[..., -1:]], dim=2)
         who = self.who_and_where(torch.cat([self.users(windows.user), self.graph.embed(hidden, windows.poi)], dim=2))
@@ -168,7 +168,7 @@ class _Network(nn.Module):
         states = self.dropout(states * states.shape[2] ** 0.5 + sinusoids(states))
         for layer in self.layers:
             states = layer(states, causal_mask(states))
-        return asked.pick(states)
+        return batch.pick(states)
 
 
 def _time_of_day(local_time: Tensor) -> Tensor:
@@ -191,10 +191,10 @@ class GetNext(SequenceModel):
         self._target_rows = train.timelines.values[train.timeline_position[self.queries.last] + 1]
         return _Network(train, self.settings)
 
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
         network, log, rows = self.network, self.queries.log, self._target_rows[samples]
         hidden, terms = network.graph()
-        states = network(asked, hidden)
+        states = network(batch, hidden)
         shifts = network.graph.transition_rows(terms, log.poi[self.queries.last[samples]])
         output, targets = network.output, self.tensor(self.targets[samples])
         return (
@@ -207,6 +207,6 @@ class GetNext(SequenceModel):
     def prepare_scoring(self) -> None:
         self._hidden, self._terms = self.network.graph()
 
-    def window_scores(self, asked: Asked) -> Tensor:
-        bias = self.network.graph.transition_rows(self._terms, asked.pick(asked.windows.poi).cpu().numpy())
-        return self.network.output(self.network(asked, self._hidden)) + bias
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
+        bias = self.network.graph.transition_rows(self._terms, batch.pick(batch.windows.poi).cpu().numpy())
+        return self.network.output(self.network(batch, self._hidden)) + bias

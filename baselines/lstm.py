@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding
-from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
+from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 
 class LstmSettings(SoftmaxSequenceSettings):
@@ -46,10 +46,10 @@ class _Network(nn.Module):
         self.lstm = nn.LSTM(width + user_width, width, batch_first=True)
         self.dropout, self.output = Dropout(settings.dropout), nn.Linear(width + user_width, train.n_pois)
 
-    def forward(self, asked: Asked) -> Tensor:
-        user = self.users(asked.windows.user)
-        states, _ = self.lstm(self.dropout(torch.cat([self.pois(asked.windows.poi), user], dim=2)))
-        return self.dropout(asked.pick(torch.cat([states, user], dim=2)))
+    def forward(self, batch: SequenceBatch) -> Tensor:
+        user = self.users(batch.windows.user)
+        states, _ = self.lstm(self.dropout(torch.cat([self.pois(batch.windows.poi), user], dim=2)))
+        return self.dropout(batch.pick(torch.cat([states, user], dim=2)))
 
 
 class Lstm(SoftmaxSequenceModel):

@@ -23,7 +23,7 @@ from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding, causal_mask, rows_of, to_tensor
 from bench.kit.queries import Queries
-from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
+from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 from bench.kit.windows import Windows
 
 _HOUR_WIDTH, _DAY_WIDTH = 20, 7
@@ -74,8 +74,8 @@ class _Network(nn.Module):
         # The three output layers as one. Each branch ends in a constant, which carries its bias.
         self.output = nn.Linear(2 * settings.width + item_width + 3, train.n_pois, bias=False)
 
-    def forward(self, asked: Asked) -> Tensor:
-        windows = asked.windows
+    def forward(self, batch: SequenceBatch) -> Tensor:
+        windows = batch.windows
         fields = self._fields(windows.poi, windows.category, windows.hour_of_week)
         user = self.users(windows.user)
         branches = [
@@ -83,9 +83,9 @@ class _Network(nn.Module):
             for lstm, field in zip(self.lstms, fields, strict=False)
         ]
         branches.append(self._long_term(windows, torch.cat(fields, dim=2), user))
-        beta, gamma = (0.25 + self.shares(asked.pick(windows.user))).split(1, dim=1)
+        beta, gamma = (0.25 + self.shares(batch.pick(windows.user))).split(1, dim=1)
         shares = (beta, gamma, 1 - beta - gamma)
-        mixed = [share * self.dropout(asked.pick(branch)) for share, branch in zip(shares, branches, strict=True)]
+        mixed = [share * self.dropout(batch.pick(branch)) for share, branch in zip(shares, branches, strict=True)]
         return torch.cat([*mixed, *shares], dim=1)
 
     def _fields(self, poi: Tensor, category: Tensor, hour_of_week: Tensor) -> list[Tensor]:

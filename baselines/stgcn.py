@@ -28,7 +28,7 @@ from bench.kit.dropout import Dropout
 from bench.kit.geo import distance_km
 from bench.kit.graphs import SparseMatrix, normalise_symmetrically
 from bench.kit.layers import Embedding, lookup
-from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
+from bench.kit.sequences import NewPlaceSettings, SequenceBatch, SequenceModel
 from bench.kit.training import DropRate
 
 _KERNEL = 3
@@ -106,13 +106,13 @@ class _Network(nn.Module):
         self.state_scale = nn.Parameter(torch.tensor(1 / width))
         """Without it, the normalised state would drown the user's vector."""
 
-    def forward(self, asked: Asked) -> tuple[Tensor, Tensor]:
-        """A vector for each asked position, and one for each POI."""
-        windows, smoothed = asked.windows, self.graph(self.pois.weight)
+    def forward(self, batch: SequenceBatch) -> tuple[Tensor, Tensor]:
+        """A vector for each batch position, and one for each POI."""
+        windows, smoothed = batch.windows, self.graph(self.pois.weight)
         states, surroundings = self.pois(windows.poi) + self.hours(windows.hour_of_week), lookup(smoothed, windows.poi)
         for block in self.blocks:
             states = block(states, surroundings)
-        return self.state_scale * asked.pick(states) + self.users(asked.pick(windows.user)), self.pois.weight + smoothed
+        return self.state_scale * batch.pick(states) + self.users(batch.pick(windows.user)), self.pois.weight + smoothed
 
 
 class Stgcn(SequenceModel):
@@ -126,12 +126,12 @@ class Stgcn(SequenceModel):
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)
 
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
-        (states, pois), targets = self.network(asked), self.tensor(self.targets[samples])
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
+        (states, pois), targets = self.network(batch), self.tensor(self.targets[samples])
         return bpr_loss_of_states(states, pois, targets, self.other_pois(targets))
 
-    def window_scores(self, asked: Asked) -> Tensor:
-        states, pois = self.network(asked)
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
+        states, pois = self.network(batch)
         return states @ pois.T
 
     def note(self) -> str:

@@ -35,7 +35,7 @@ from bench.kit.layers import Embedding, rows_of, to_tensor, unit_rows
 from bench.kit.memo import once_per_log
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings, or_popularity
 from bench.kit.ragged import Ragged
-from bench.kit.runs import Neighbourhoods, Runs
+from bench.kit.sessions import Neighbourhoods, Sessions
 from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Schedule, Share
 
@@ -174,26 +174,29 @@ class _Network(nn.Module):
         self.output = nn.Linear(width, train.n_pois)
 
     def forward(self, neighbourhoods: Neighbourhoods, last: np.ndarray) -> Tensor:
-        runs, linked = neighbourhoods.runs, neighbourhoods.of(last)
+        sessions, linked = neighbourhoods.sessions, neighbourhoods.of(last)
         links = Ragged.from_lengths(linked.lengths - 1, np.delete(linked.values, linked.offsets[:-1]))
         distinct, numbered = links.renumbered()
-        prefix, neighbours = self._encode(self.of_prefix, runs, last), self._encode(self.of_neighbour, runs, distinct)
+        prefix, neighbours = (
+            self._encode(self.of_prefix, sessions, last),
+            self._encode(self.of_neighbour, sessions, distinct),
+        )
 
         asker, other = last[links.owner], links.values
-        types = self._tensor(np.eye(2)[1 * (runs.log.user[asker] == runs.log.user[other])])
+        types = self._tensor(np.eye(2)[1 * (sessions.log.user[asker] == sessions.log.user[other])])
         vectors = rows_of(neighbours, self._tensor(numbered.values)) + types @ self.link_types
-        messages = self._messages([vectors], runs.mean_time, runs.centroid, asker, other)
+        messages = self._messages([vectors], sessions.mean_time, sessions.centroid, asker, other)
         query = self.query(prefix).unflatten(1, (self.across.heads, -1)) / prefix.shape[1] ** 0.5
         asking = torch.einsum("rhw,hwm->rhm", query, self.across.lift(self.across.key, self.intervals))
         pooled = self.across.pool(asking, self._one_each(links), messages, messages, self.intervals)
         return self.finish((self.skip(prefix) + pooled.flatten(1)) / 2)
 
-    def _encode(self, encoder: _TrajectoryEncoder, runs: Runs, trajectories: np.ndarray) -> Tensor:
-        log, members = runs.log, runs.members(trajectories, self.window)
+    def _encode(self, encoder: _TrajectoryEncoder, sessions: Sessions, trajectories: np.ndarray) -> Tensor:
+        log, members = sessions.log, sessions.members(trajectories, self.window)
         rows = members.values
         columns = (log.user, log.poi, log.category, log.weekday, log.hour)
         fields = [table(self._tensor(column[rows])) for table, column in zip(self.tables, columns, strict=True)]
-        messages = self._messages(fields, log.time, runs.position, trajectories[members.owner], rows)
+        messages = self._messages(fields, log.time, sessions.position, trajectories[members.owner], rows)
         return encoder(messages, self._one_each(members), self.intervals)
 
     def _messages(
@@ -212,12 +215,12 @@ class _Network(nn.Module):
 
 
 @once_per_log
-def _trajectories(log: Checkins) -> Runs:
+def _trajectories(log: Checkins) -> Sessions:
     """The log's trajectories. One from the data's own ids is also cut at any gap of over 24 hours.
 
     A trajectory can be linked to once it is known to be over, and before the cut-off only such a gap tells that.
     """
-    return Runs(log, TRAJECTORY_GAP_SECONDS, may_join=~log.opens_trajectory)
+    return Sessions(log, TRAJECTORY_GAP_SECONDS, may_join=~log.opens_trajectory)
 
 
 class Sthgcn(NextPoiModel):
@@ -233,7 +236,7 @@ class Sthgcn(NextPoiModel):
         return _Network(train, self.settings)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        return self.deal(np.argsort(self.queries.user, kind="stable"), self.settings.block_size)
+        return self.make_batches(np.argsort(self.queries.user, kind="stable"), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
         output, targets = self.network.output, self.tensor(self.targets[batch])

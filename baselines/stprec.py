@@ -35,7 +35,7 @@ from bench.kit.layers import (
     sampled_softmax_loss,
     to_tensor,
 )
-from bench.kit.sequences import Asked, NewPlaceSettings, SequenceModel
+from bench.kit.sequences import NewPlaceSettings, SequenceBatch, SequenceModel
 from bench.kit.training import DropRate
 from bench.kit.windows import Windows
 
@@ -100,16 +100,16 @@ class _Network(nn.Module):
     def poi_vectors(self) -> Tensor:
         return sum((table(rows) for table, rows in zip(self.sides, self.described, strict=True)), self.pois.weight)
 
-    def forward(self, asked: Asked) -> Tensor:
-        windows = asked.windows
+    def forward(self, batch: SequenceBatch) -> Tensor:
+        windows = batch.windows
         sides = [windows.category, *(to_tensor(grid.cell(*windows.coordinates), windows.device) for grid in self.grids)]
         visits = lookup(self.pois.weight, windows.poi) + self.hours(windows.hour_of_week)
         visits = self.dropout(sum((table(rows) for table, rows in zip(self.sides, sides, strict=True)), visits))
-        mixed, earlier = self.users(asked.pick(windows.user)), visits.new_ones(visits.shape[1], visits.shape[1]).tril()
+        mixed, earlier = self.users(batch.pick(windows.user)), visits.new_ones(visits.shape[1], visits.shape[1]).tril()
         biases = (self._biases(windows) + causal_mask(visits)).chunk(len(_SPANS), dim=1)
         for span, stream, bias, share in zip(_SPANS, self.streams, biases, self.mixture.softmax(dim=0), strict=True):
             recent = earlier.triu(1 - span)
-            mixed = mixed + share * asked.pick(stream((recent / recent.sum(dim=1, keepdim=True)) @ visits, bias))
+            mixed = mixed + share * batch.pick(stream((recent / recent.sum(dim=1, keepdim=True)) @ visits, bias))
         return mixed
 
     def _biases(self, windows: Windows) -> Tensor:
@@ -132,8 +132,8 @@ class StpRec(SequenceModel):
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)
 
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
-        states, pois, targets = self.network(asked), self.network.poi_vectors(), self.tensor(self.targets[samples])
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
+        states, pois, targets = self.network(batch), self.network.poi_vectors(), self.tensor(self.targets[samples])
         negatives = torch.randint(len(pois), (self.settings.negatives,), device=self.device)
         positive = (states * rows_of(pois, targets)).sum(dim=1)
         return sampled_softmax_loss(positive, states @ rows_of(pois, negatives).T, targets, negatives)
@@ -141,8 +141,8 @@ class StpRec(SequenceModel):
     def prepare_scoring(self) -> None:
         self._pois = self.network.poi_vectors()
 
-    def window_scores(self, asked: Asked) -> Tensor:
-        return self.network(asked) @ self._pois.T
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
+        return self.network(batch) @ self._pois.T
 
     def note(self) -> str:
         return "reconstruction from a short description"

@@ -139,7 +139,7 @@ class TallRec(NextPoiModel):
         return peft.get_peft_model(backbone, lora)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        return self.deal(np.arange(len(self._examples)), block_size=1)
+        return self.make_batches(np.arange(len(self._examples)), block_size=1)
 
     def loss(self, batch: np.ndarray) -> Tensor:
         prompts, labels = zip(*(self._examples[at] for at in batch), strict=True)

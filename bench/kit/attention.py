@@ -9,8 +9,8 @@ from scipy import sparse
 from torch import Tensor
 
 from bench.kit.graphs import Lists, add_sums
-from bench.kit.lanes import array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
 from bench.kit.memo import once_per_log
+from bench.kit.simd import array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
 
 
 def attend(

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.kit.lanes import add_scaled, array_of, dot, has_kernels, kernel, parallel_kernel
 from bench.kit.layers import rows_of
+from bench.kit.simd import add_scaled, array_of, dot, has_kernels, kernel, parallel_kernel
 
 _RUN = 128
 

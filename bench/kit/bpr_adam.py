@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bench.kit.bpr import chain_entries, split_entry
-from bench.kit.lanes import add_scaled, array_of, dot, parallel_kernel, prefetch
+from bench.kit.simd import add_scaled, array_of, dot, parallel_kernel, prefetch
 
 _FIRST, _SECOND, _EPS = 0.9, 0.999, 1e-8
 _AHEAD = 4

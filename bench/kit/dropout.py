@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bench.kit.lanes import array_of, has_kernels, parallel_kernel
+from bench.kit.simd import array_of, has_kernels, parallel_kernel
 
 
 class Dropout(nn.Module):

@@ -64,15 +64,15 @@ class Grid:
         return row * 2.0**26 + column
 
 
-def nearest_points(points: np.ndarray, asked: np.ndarray, count: int) -> np.ndarray:
-    """(asked, at most count) of the `points` nearest to each asked one, nearest first; -1 without a position."""
+def nearest_points(points: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
+    """(chosen, at most count) of the `points` nearest to each chosen one, nearest first; -1 without a position."""
     from scipy.spatial import KDTree  # Slow to import, and not needed when all results are stored.
 
     placed = np.flatnonzero(~np.isnan(points[:, 0]))
-    nearest = np.full((len(asked), min(count, len(placed))), -1, np.int32)
-    answerable = np.flatnonzero(np.isin(asked, placed))
+    nearest = np.full((len(chosen), min(count, len(placed))), -1, np.int32)
+    answerable = np.flatnonzero(np.isin(chosen, placed))
     if len(answerable):
         tree = KDTree(points[placed])
         for block in np.array_split(answerable, nearest.size // 2**22 + 1):
-            nearest[block] = placed[tree.query(points[asked[block]], np.arange(nearest.shape[1]) + 1, workers=-1)[1]]
+            nearest[block] = placed[tree.query(points[chosen[block]], np.arange(nearest.shape[1]) + 1, workers=-1)[1]]
     return nearest

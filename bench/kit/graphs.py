@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor, nn
 
-from bench.kit.lanes import add_rows, array_of, has_kernels, parallel_kernel, share_of_lists
 from bench.kit.layers import to_tensor
 from bench.kit.ragged import Ragged
+from bench.kit.simd import add_rows, array_of, has_kernels, parallel_kernel, share_of_lists
 
 
 class Lists(nn.Module):

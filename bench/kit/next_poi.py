@@ -37,9 +37,9 @@ class NextPoiModel(NeuralModel):
         return self.build_network(train, context)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        return self.deal(np.arange(len(self.targets)), block_size=1)
+        return self.make_batches(np.arange(len(self.targets)), block_size=1)
 
-    def deal(self, samples: np.ndarray, block_size: int) -> list[np.ndarray]:
+    def make_batches(self, samples: np.ndarray, block_size: int) -> list[np.ndarray]:
         """Shuffle into batches, keeping blocks of neighbours in `samples` together, since they share work."""
         count, size = len(samples), self.settings.batch_size
         blocks = (np.arange(count) + self.rng.integers(block_size)) // block_size

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit.graphs import WeightedLists, bipartite, normalise_symmetrically
-from bench.kit.lanes import (
+from bench.kit.simd import (
     add_rows,
     add_scaled,
     array_of,

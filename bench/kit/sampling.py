@@ -6,7 +6,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from bench.kit.lanes import array_of, has_kernels, parallel_kernel
+from bench.kit.simd import array_of, has_kernels, parallel_kernel
 
 
 class TripleSampler:

@@ -35,7 +35,7 @@ class NewPlaceSettings(SequenceSettings):
 
 
 @dataclass(frozen=True)
-class Asked:
+class SequenceBatch:
     """Windows, and the positions in them after which the next check-in is asked for."""
 
     windows: Windows
@@ -55,11 +55,11 @@ class SequenceModel(NextPoiModel):
     """Whether a window stops at the start of the current trajectory."""
 
     @abstractmethod
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
         """The loss of predicting `self.targets[samples]` at the asked positions."""
 
     @abstractmethod
-    def window_scores(self, asked: Asked) -> Tensor:
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
         """(asked, n_pois) scores. Unless `within_trajectory`, only each window's last position is asked."""
 
     def score(self, queries: Queries) -> Tensor:
@@ -73,7 +73,9 @@ class SequenceModel(NextPoiModel):
         size_class = np.ceil(np.log2(longest))[window]
         order = np.lexsort((lengths, window, size_class))
         groups = np.split(order, np.flatnonzero(np.diff(size_class[order])) + 1)
-        scores = [self.window_scores(self._ask(queries[each], window[each], lengths[each])) for each in groups]
+        scores = [
+            self.window_scores(self._sequence_batch(queries[each], window[each], lengths[each])) for each in groups
+        ]
         return rows_of(torch.cat(scores), self.tensor(np.argsort(order)))
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
@@ -98,15 +100,15 @@ class SequenceModel(NextPoiModel):
     def loss(self, batch: np.ndarray) -> Tensor:
         queries, first = self.queries[batch], self._first[batch]
         lengths = queries.log.timeline_position[queries.last] + 1 - first
-        return self.window_loss(self._ask(queries, first, lengths), batch)
+        return self.window_loss(self._sequence_batch(queries, first, lengths), batch)
 
-    def _ask(self, queries: Queries, window: np.ndarray, lengths: np.ndarray) -> Asked:
+    def _sequence_batch(self, queries: Queries, window: np.ndarray, lengths: np.ndarray) -> SequenceBatch:
         """The queries of one window stand together, the longest last."""
         is_final = np.append(window[1:] != window[:-1], True)
         final = queries[is_final]
         windows = Windows(queries.log, final.last, lengths[is_final], final.known_user, self.device)
         number = np.cumsum(is_final) - is_final
-        return Asked(windows, self.tensor(number * windows.rows.shape[1] + np.maximum(lengths - 1, 0)))
+        return SequenceBatch(windows, self.tensor(number * windows.rows.shape[1] + np.maximum(lengths - 1, 0)))
 
 
 class SoftmaxSequenceSettings(SequenceSettings):
@@ -140,16 +142,16 @@ class SoftmaxSequenceSettings(SequenceSettings):
 
 
 class SoftmaxSequenceModel(SequenceModel):
-    """The network maps `Asked` to one state for each asked position, and has a linear layer `output`."""
+    """The network maps `SequenceBatch` to one state for each asked position, and has a linear layer `output`."""
 
     settings: SoftmaxSequenceSettings
 
-    def window_loss(self, asked: Asked, samples: np.ndarray) -> Tensor:
+    def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
         output, targets = self._output, self.tensor(self.targets[samples])
-        return softmax_loss(self.network(asked), output.weight, targets, output.bias, self.settings.label_smoothing)
+        return softmax_loss(self.network(batch), output.weight, targets, output.bias, self.settings.label_smoothing)
 
-    def window_scores(self, asked: Asked) -> Tensor:
-        return self._output(self.network(asked))
+    def window_scores(self, batch: SequenceBatch) -> Tensor:
+        return self._output(self.network(batch))
 
     @property
     def _output(self) -> nn.Linear:

@@ -1,4 +1,4 @@
-"""Runs of one user's check-ins, padded into tensors, for models that read sequences."""
+"""Sessions of one user's check-ins, padded into tensors, for models that read sequences."""
 
 from dataclasses import dataclass
 from functools import cached_property

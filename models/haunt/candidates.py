@@ -11,7 +11,7 @@ from bench.kit import Checkins, Queries
 from bench.kit.ragged import Ragged
 
 from .habits import HABIT_COLUMNS, find_haunts
-from .index import Lists, index_of, moments_of, nth_visits
+from .index import RaggedArrays, index_of, moments_of, nth_visits
 from .peers import PEER_COLUMNS, ask_peers
 from .places import PLACE_COLUMNS, describe_places, leads_from_last
 from .settings import HauntSettings
@@ -71,9 +71,9 @@ class Scout:
         index, history, moments = index_of(queries.log), self._history(queries), moments_of(queries)
         limit = self._settings.haunts * self._returns
         counts, pois, habits, situation = find_haunts(index.rows, history, moments, self.listed_at(queries.log), limit)
-        asked = Ragged.from_lengths(counts, pois)
-        evidence = np.hstack([habits, describe_places(index, history, moments, Lists.of(asked))])
-        return Candidates(asked, _half(evidence), np.ones(len(pois), np.float32)), torch.from_numpy(situation)
+        offered = Ragged.from_lengths(counts, pois)
+        evidence = np.hstack([habits, describe_places(index, history, moments, RaggedArrays.of(offered))])
+        return Candidates(offered, _half(evidence), np.ones(len(pois), np.float32)), torch.from_numpy(situation)
 
     def elsewhere(
         self, queries: Queries, haunts: Ragged, count: int, drawn: tuple[Ragged, np.random.Generator] | None = None
@@ -106,14 +106,18 @@ class Scout:
             masked = lead * is_open
             chances += masked * (share / (masked.sum(axis=1, keepdims=True) + np.float32(1e-20)))
         chances /= chances.sum(axis=1, keepdims=True) + np.float32(1e-20)
-        asked, weight = _shortlist(chances, count, drawn)
-        owner = asked.owner
-        others = np.column_stack([np.log1p(100 * votes[owner, :, asked.values]), np.log1p(visits[owner, asked.values])])
-        evidence = np.hstack([others, describe_places(index, history, moments, Lists.of(asked))], dtype=np.float32)
-        return Candidates(asked, _half(evidence), weight), chances
+        offered, weight = _shortlist(chances, count, drawn)
+        owner = offered.owner
+        others = np.column_stack(
+            [np.log1p(100 * votes[owner, :, offered.values]), np.log1p(visits[owner, offered.values])]
+        )
+        evidence = np.hstack(
+            [others, describe_places(index, history, moments, RaggedArrays.of(offered))], dtype=np.float32
+        )
+        return Candidates(offered, _half(evidence), weight), chances
 
-    def _history(self, queries: Queries) -> Lists:
-        return Lists.of(queries.history(self._settings.history))
+    def _history(self, queries: Queries) -> RaggedArrays:
+        return RaggedArrays.of(queries.history(self._settings.history))
 
 
 def _shortlist(

@@ -8,18 +8,18 @@ import numpy as np
 
 from bench.kit.jit import compiled
 
-from .index import N_TOLD, Lists, Moments, Rows
+from .index import N_PRESENT, Moments, RaggedArrays, Rows
 
 _VOTES = ("frequency",) * 4 + ("recency",) * 5 + ("steps",) * 13 + ("rhythm",) * 12
 HABIT_COLUMNS = (*_VOTES, "frequency", "frequency", *("recency",) * 6)
-SITUATION_COLUMNS = (*_VOTES, *("",) * (7 + N_TOLD))
-TOLD_COLUMNS = slice(-3 - N_TOLD, -3)
+SITUATION_COLUMNS = (*_VOTES, *("",) * (7 + N_PRESENT))
+PRESENT_COLUMNS = slice(-3 - N_PRESENT, -3)
 _N_VOTES, _N_HABITS, _N_SITUATION = len(_VOTES), len(HABIT_COLUMNS), len(SITUATION_COLUMNS)
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def find_haunts(
-    rows: Rows, history: Lists, moments: Moments, listed_at: np.ndarray, limit: int
+    rows: Rows, history: RaggedArrays, moments: Moments, listed_at: np.ndarray, limit: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each query's number of haunts, their POIs, their evidence, and each query's situation."""
     depths = np.diff(history.offsets)
@@ -65,7 +65,7 @@ def find_haunts(
         new, about = rows.is_new[past], situation[query]
         about[:_N_VOTES] = np.log1p(total) / 3
         about[_N_VOTES : _N_VOTES + 4] = (new.mean(), new[:20].mean(), new[:4].mean(), 1.0 * new[0])
-        about[_N_VOTES + 4 : -3] = moments.told[query]
+        about[_N_VOTES + 4 : -3] = moments.present[query]
         about[-3:] = (rows.gap[past[0]] / 3, moments.gap[query] / 3, rows.gap[past[:20]].mean() / 3)
     return counts, pois[:filled], evidence[:filled], situation
 
@@ -84,7 +84,7 @@ def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: in
         kin[back], near[back] = stays and rows.category[row] == rows.category[last], 1 / (1 + squared_km / 0.1)
         same[back] = stays and rows.poi[row] == rows.poi[last] and (rows.poi[row] < n_pois or squared_km < 1e-4)
         on_time[back] = _bell(_hours_apart(rows.clock[row], last_clock), 1.5)
-    in_trip, by_8, by_32 = 1.0, 1.0, 1.0
+    in_trajectory, by_8, by_32 = 1.0, 1.0, 1.0
     for back, row in enumerate(past):
         age, before, hours = now - rows.day[row], back + 1, _hours_apart(rows.clock[row], clock)
         fresh, fading = 2 ** (-age / 14), 1 / (1 + age / 20)
@@ -94,7 +94,13 @@ def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: in
         second_order = count > 1 and before + 1 < count and rows.poi[past[before + 1]] == rows.poi[past[1]]
         step, at_hour = fading * (1.0 if continues else 0.3), fading * _bell(hours, 1.2)
         frequency = (1.0, 2 ** (-age / 60), fresh, fading * continues)
-        recency = (2 ** (-age / 3), 1.0 * (int(rows.clock[row] - 0.17) == int(clock - 0.17)), by_8, by_32, in_trip)
+        recency = (
+            2 ** (-age / 3),
+            1.0 * (int(rows.clock[row] - 0.17) == int(clock - 0.17)),
+            by_8,
+            by_32,
+            in_trajectory,
+        )
         steps = (
             same[before],
             same[before] * step,
@@ -126,7 +132,7 @@ def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: in
         )
         for kind, vote in enumerate(frequency + recency + steps + rhythm):
             votes[back, kind] = vote
-        in_trip, by_8, by_32 = in_trip * continues, by_8 * 0.917, by_32 * 0.9786
+        in_trajectory, by_8, by_32 = in_trajectory * continues, by_8 * 0.917, by_32 * 0.9786
 
 
 @compiled(fastmath=True, error_model="numpy")

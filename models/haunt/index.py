@@ -18,21 +18,21 @@ _TYPICAL_GAP_DAYS = 1 / 48
 _SAME_PLACE_KM = 0.1
 _FAR_KM = 50
 _CLOCK_SKEW_SECONDS = 3600
-N_TOLD = 4
+N_PRESENT = 4
 
 
-class Lists(NamedTuple):
+class RaggedArrays(NamedTuple):
     """A `Ragged` that compiled code can read."""
 
     offsets: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def of(cls, ragged: Ragged) -> "Lists":
+    def of(cls, ragged: Ragged) -> "RaggedArrays":
         return cls(np.array(ragged.offsets, np.int64), np.array(ragged.values, np.int64))
 
     @classmethod
-    def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> "Lists":
+    def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> "RaggedArrays":
         groups = Ragged.from_groups(group, n_groups)
         return cls.of(Ragged(groups.offsets, values[groups.values]))
 
@@ -69,8 +69,8 @@ class Moments(NamedTuple):
     point: np.ndarray
     has_moved: np.ndarray
     """Whether the user is known to have left the place of the last check-in."""
-    told: np.ndarray
-    """(queries, N_TOLD): whether the time is given, whether a position is, `has_moved`, and how far."""
+    present: np.ndarray
+    """(queries, N_PRESENT): whether the time is given, whether a position is, `has_moved`, and how far."""
 
 
 class Index(NamedTuple):
@@ -78,16 +78,16 @@ class Index(NamedTuple):
     point: np.ndarray
     """(3, POIs), in km."""
     category: np.ndarray
-    tags: Lists
-    visits: Lists
+    tags: RaggedArrays
+    visits: RaggedArrays
     """Each POI's rows."""
     running: np.ndarray
     """For each row, its POI's decayed counts up to it; then the sums of two daily harmonics, and of weekends."""
-    visitors: Lists
+    visitors: RaggedArrays
     """Each POI's first visits."""
-    finds: Lists
+    finds: RaggedArrays
     """Each user's first visits."""
-    friends: Lists
+    friends: RaggedArrays
 
 
 @once_per_log
@@ -106,12 +106,12 @@ def index_of(log: Checkins) -> Index:
         rows=rows,
         point=np.ascontiguousarray(_points(catalogue.lat, catalogue.lon).T),
         category=np.array(catalogue.category, np.int64),
-        tags=Lists.of(catalogue.category_tags),
-        visits=Lists.grouped(known, log.poi[known], n_pois),
+        tags=RaggedArrays.of(catalogue.category_tags),
+        visits=RaggedArrays.grouped(known, log.poi[known], n_pois),
         running=_running_sums(previous_rows(log.poi), day, clock, is_new),
-        visitors=Lists.grouped(firsts, log.poi[firsts], n_pois),
-        finds=Lists.grouped(firsts, log.user[firsts], n_users),
-        friends=Lists.of(Ragged(friends.indptr, friends.indices)),
+        visitors=RaggedArrays.grouped(firsts, log.poi[firsts], n_pois),
+        finds=RaggedArrays.grouped(firsts, log.user[firsts], n_users),
+        friends=RaggedArrays.of(Ragged(friends.indptr, friends.indices)),
     )
 
 
@@ -144,10 +144,12 @@ def moments_of(queries: Queries) -> Moments:
     moved_km = np.linalg.norm(_points(lat, lon) - last_point, axis=1) * is_placed
     has_moved = moved_km > _SAME_PLACE_KM
     point = np.where(has_moved[:, None], _points(lat, lon), last_point)
-    told = np.column_stack([is_timed, is_placed, has_moved, np.log1p(moved_km.clip(0, _FAR_KM)) / 2]).astype(np.float32)
+    flags = np.column_stack([is_timed, is_placed, has_moved, np.log1p(moved_km.clip(0, _FAR_KM)) / 2]).astype(
+        np.float32
+    )
     user, last, cutoff = (np.array(column, np.int64) for column in (queries.user, queries.last, queries.cutoff))
     day = np.maximum(time, log.time[cutoff - 1]) / DAY_SECONDS
-    return Moments(user, last, cutoff, day, time / DAY_SECONDS, clock, gap, point, has_moved, told)
+    return Moments(user, last, cutoff, day, time / DAY_SECONDS, clock, gap, point, has_moved, flags)
 
 
 def _near_the_log(now: np.ndarray, last_checkin: np.ndarray, end: int) -> np.ndarray:

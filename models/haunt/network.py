@@ -11,7 +11,7 @@ from bench.kit import Checkins, Queries
 from bench.kit.layers import rows_of, send
 
 from .candidates import ELSEWHERE_COLUMNS, HAUNT_COLUMNS, Candidates
-from .habits import SITUATION_COLUMNS, TOLD_COLUMNS
+from .habits import PRESENT_COLUMNS, SITUATION_COLUMNS
 from .index import moments_of
 from .settings import HauntSettings
 
@@ -54,7 +54,7 @@ class Network(nn.Module):
             self.register_buffer(name, torch.tensor(values), persistent=False)
         self.register_buffer("used", settings.mask(SITUATION_COLUMNS), persistent=False)
         if not returns:
-            self.used[TOLD_COLUMNS] = 0  # They never vary in its training.
+            self.used[PRESENT_COLUMNS] = 0  # They never vary in its training.
         self.tag_vectors = nn.Parameter(0.1 * torch.randn(catalogue.n_tags + 1, width))
         self.hours, self.weekdays = (nn.Parameter(0.1 * torch.randn(count, width)) for count in (24, 7))
         self.numbers, self.last_kind = nn.Linear(len(SITUATION_COLUMNS), width), nn.Linear(width, width, bias=False)

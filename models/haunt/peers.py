@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.kit.jit import compiled
 
-from .index import Index, Lists, Moments
+from .index import Index, Moments, RaggedArrays
 
 PEER_COLUMNS = ("similar_users",) * 4 + ("friends",) * 2
 _PLACES, _VISITORS, _FINDS = 128, 128, 256
@@ -54,6 +54,6 @@ def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
 
 
 @compiled(inline="always")
-def _before(lists: Lists, which: int, cutoff: int) -> np.ndarray:
+def _before(lists: RaggedArrays, which: int, cutoff: int) -> np.ndarray:
     rows = lists.values[lists.offsets[which] : lists.offsets[which + 1]]
     return rows[: np.searchsorted(rows, cutoff)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.kit.jit import compiled
 
-from .index import CROWD_HALF_LIVES, Index, Lists, Moments
+from .index import CROWD_HALF_LIVES, Index, Moments, RaggedArrays
 
 _AREA_KM = np.array([0.15, 0.7, 3, 30], np.float32)
 _ANCHORS = 96
@@ -20,24 +20,26 @@ PLACE_COLUMNS = (
 _AREA, _CATEGORY, _POPULARITY, _RHYTHM, _STEPS = map(PLACE_COLUMNS.index, list(dict.fromkeys(PLACE_COLUMNS))[1:])
 
 
-def describe_places(index: Index, history: Lists, moments: Moments, asked: Lists) -> np.ndarray:
-    """(all asked POIs, PLACE_COLUMNS)."""
-    evidence = np.zeros((len(asked.values), len(PLACE_COLUMNS)), np.float32)
-    _locate(index, history, moments, asked, evidence)
-    _match_tastes(index, history, moments, asked, evidence)
-    _count_crowd(index, moments, asked, evidence)
-    _follow_crowd(index, moments, asked, evidence)
+def describe_places(index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays) -> np.ndarray:
+    """(all candidates POIs, PLACE_COLUMNS)."""
+    evidence = np.zeros((len(candidates.values), len(PLACE_COLUMNS)), np.float32)
+    _locate(index, history, moments, candidates, evidence)
+    _match_tastes(index, history, moments, candidates, evidence)
+    _count_crowd(index, moments, candidates, evidence)
+    _follow_crowd(index, moments, candidates, evidence)
     return evidence
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
-def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+def _locate(
+    index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray
+) -> None:
     """Distances from the latest check-ins, and the density of the places that the user has found."""
     rows, one = index.rows, np.float32(1)
     for query in np.flatnonzero(np.diff(history.offsets)):
         past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
-        span = slice(asked.offsets[query], asked.offsets[query + 1])
-        pois = asked.values[span]
+        span = slice(candidates.offsets[query], candidates.offsets[query + 1])
+        pois = candidates.values[span]
         x, y, z, sums = (
             index.point[0][pois],
             index.point[1][pois],
@@ -72,7 +74,9 @@ def _locate(index: Index, history: Lists, moments: Moments, asked: Lists, eviden
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
-def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+def _match_tastes(
+    index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray
+) -> None:
     """The share of the user's check-ins that have a place's category names, under five weightings."""
     rows, (starts, tags) = index.rows, index.tags
     shares = np.zeros((tags.max() + 1 if len(tags) else 0, 5))
@@ -87,8 +91,8 @@ def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, 
                 total[kind] += weight
                 for at in range(starts[rows.category[row]], starts[rows.category[row] + 1]):
                     shares[tags[at], kind] += weight
-        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
-            category = index.category[asked.values[pair]]
+        for pair in range(candidates.offsets[query], candidates.offsets[query + 1]):
+            category = index.category[candidates.values[pair]]
             for kind in range(5):
                 for at in range(starts[category], starts[category + 1]):
                     share = np.sqrt(shares[tags[at], kind] / total[kind])
@@ -96,14 +100,14 @@ def _match_tastes(index: Index, history: Lists, moments: Moments, asked: Lists, 
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
-def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+def _count_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray) -> None:
     """Decayed counts, the ages of the first and last check-in, and when in the day and week people come."""
     (starts, visits), day, running, counts = index.visits, index.rows.day, index.running, len(CROWD_HALF_LIVES)
     for query in range(len(moments.user)):
         angle, weekend = 2 * np.pi * (moments.clock[query] % 1), moments.clock[query] % 7 >= 5
         turns = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))
-        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
-            first, stop = starts[asked.values[pair]], starts[asked.values[pair] + 1]
+        for pair in range(candidates.offsets[query], candidates.offsets[query + 1]):
+            first, stop = starts[candidates.values[pair]], starts[candidates.values[pair] + 1]
             visible = np.searchsorted(visits[first:stop], moments.cutoff[query])
             if not visible:
                 continue
@@ -122,13 +126,13 @@ def _count_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndar
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
-def _follow_crowd(index: Index, moments: Moments, asked: Lists, evidence: np.ndarray) -> None:
+def _follow_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray) -> None:
     steps = np.zeros((3, len(index.category) + 1), np.float32)
     for query in range(len(moments.user)):
         _crowd_steps(index, moments, query, steps)
-        for pair in range(asked.offsets[query], asked.offsets[query + 1]):
+        for pair in range(candidates.offsets[query], candidates.offsets[query + 1]):
             for kind in range(3):
-                evidence[pair, _STEPS + kind] = np.log1p(100 * steps[kind, asked.values[pair]]) / 2
+                evidence[pair, _STEPS + kind] = np.log1p(100 * steps[kind, candidates.values[pair]]) / 2
 
 
 @compiled(fastmath=True, error_model="numpy")

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.kit.checkins import DAY_SECONDS
 from bench.kit.graphs import incidence, normalise_rows
 from bench.kit.ragged import Ragged
-from bench.kit.runs import Runs
+from bench.kit.sessions import Sessions
 
 from .settings import HglSettings
 
@@ -21,7 +21,7 @@ _STEPS_IN_EPS = 8
 class Clusters:
     """Fitted on the training regions. Any region, noise included, belongs to its nearest core point's cluster."""
 
-    def __init__(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
+    def __init__(self, regions: Sessions, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         self._weights = np.array([1, 1, settings.time_weight])
         fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
         self._scaler = StandardScaler().fit(_features(regions, fitted))
@@ -41,13 +41,13 @@ class Clusters:
     def __len__(self) -> int:
         return int(self._core_cluster.max()) + 1
 
-    def assign(self, regions: Runs, chosen: np.ndarray) -> np.ndarray:
+    def assign(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
         return self._core_cluster[self._cores.query(self._points(regions, chosen))[1]]
 
-    def _points(self, regions: Runs, chosen: np.ndarray) -> np.ndarray:
+    def _points(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self._scaler.transform(_features(regions, chosen))) * self._weights
 
-    def _join(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> np.ndarray:
+    def _join(self, regions: Sessions, category_vectors: sparse.csr_array, settings: HglSettings) -> np.ndarray:
         """Eq. 1, on mean category vectors that are centred, since raw BERT vectors are all alike."""
         members = regions.members(regions.whole)
         categories = Ragged(members.offsets, regions.log.category[members.values])
@@ -63,6 +63,6 @@ class Clusters:
         return np.where(np.take_along_axis(cosine, nearest, axis=1) > settings.min_cosine, nearest, -1)
 
 
-def _features(regions: Runs, chosen: np.ndarray) -> np.ndarray:
+def _features(regions: Sessions, chosen: np.ndarray) -> np.ndarray:
     """Centroid, and the time of day at which the region began."""
     return np.column_stack([regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.kit.ragged import Ragged
-from bench.kit.runs import Runs
+from bench.kit.sessions import Sessions
 
 from .clusters import Clusters
 from .regions import link_regions
@@ -37,7 +37,7 @@ class Subgraph:
 class Hierarchy:
     """A query is named by its last check-in. It sees its region up to there, and regions closed by then."""
 
-    def __init__(self, regions: Runs, clusters: Clusters | None, settings: HglSettings) -> None:
+    def __init__(self, regions: Sessions, clusters: Clusters | None, settings: HglSettings) -> None:
         self.regions, self.clusters, self.settings = regions, clusters, settings
         self.neighbourhoods = link_regions(regions, settings)
         if clusters is not None:

@@ -67,7 +67,7 @@ class Hgl(NextPoiModel):
         return Network(self._features.sizes, vectors, settings)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        return self.deal(np.arange(len(self.targets)), self.settings.block_size)
+        return self.make_batches(np.arange(len(self.targets)), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
         states, targets = self._states(self.queries[batch]), self.tensor(self.targets[batch])

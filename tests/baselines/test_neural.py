@@ -100,10 +100,10 @@ def test_a_training_position_sees_nothing_after_it(name, train):
     batch = max(model.batches(0), key=len)
     window_loss, sample = model.window_loss, np.flatnonzero(np.diff(model._first[batch]) == 0)[0]
 
-    def first_sample_only(asked, samples):
+    def first_sample_only(batch, samples):
         torch.manual_seed(0)
         return window_loss(
-            type(asked)(asked.windows, asked.positions[sample : sample + 1]), samples[sample : sample + 1]
+            type(batch)(batch.windows, batch.positions[sample : sample + 1]), samples[sample : sample + 1]
         )
 
     model.window_loss = first_sample_only
@@ -200,7 +200,7 @@ def test_sthgcn(train, queries):
         queries.log,
     )
     net, links, expected = model.network, model._links_of(log), []
-    runs, columns = links.runs, (log.user, log.poi, log.category, log.weekday, log.hour)
+    sessions, columns = links.sessions, (log.user, log.poi, log.category, log.weekday, log.hour)
 
     def intervals(seconds, km):
         values = torch.tensor(np.column_stack([seconds / HOUR, km]))[..., None]
@@ -211,7 +211,7 @@ def test_sthgcn(train, queries):
         return (logits_of(keys).softmax(0)[..., None] * values).sum(0)
 
     def encode(layer, last):
-        rows = runs.members(np.array([last]), model.settings.window).values
+        rows = sessions.members(np.array([last]), model.settings.window).values
         x = torch.cat([embed(table, column[rows]) for table, column in zip(net.tables, columns, strict=True)], dim=1)
         x = x + intervals(
             log.time[last] - log.time[rows], distance_km(log.lat[last], log.lon[last], log.lat[rows], log.lon[rows])
@@ -228,7 +228,8 @@ def test_sthgcn(train, queries):
             + net.link_types[1 * (log.user[linked] == log.user[last])]
         )
         messages = messages + intervals(
-            runs.mean_time[last] - runs.mean_time[linked], distance_km(*runs.centroid[last], *runs.centroid[linked].T)
+            sessions.mean_time[last] - sessions.mean_time[linked],
+            distance_km(*sessions.centroid[last], *sessions.centroid[linked].T),
         )
         query = net.query(h).view(2, -1)
         pooled = pool(net.across, messages, lambda keys, query=query: (keys * query).sum(2) / query.shape[1] ** 0.5)

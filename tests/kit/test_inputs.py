@@ -5,7 +5,7 @@ from bench.kit import Queries
 from bench.kit.geo import Grid, distance_km
 from bench.kit.queries import training_queries
 from bench.kit.ragged import stable_order
-from bench.kit.sequences import Asked
+from bench.kit.sequences import SequenceBatch
 from support import DAY, built, checkins_of
 
 
@@ -31,13 +31,13 @@ def test_histories_and_trajectories():
 @pytest.mark.parametrize("name", ["lstm", "flashback"])
 def test_windows_ask_for_every_training_sample_once_and_at_its_own_position(town, name):
     model = built(name, town["next"].train, window=4, batch_size=50)
-    model.window_loss = lambda asked, samples: asked
+    model.window_loss = lambda sequences, samples: sequences
     batches = model.batches(0)
     assert sorted(np.concatenate(batches)) == list(range(len(model.targets)))
     for batch in batches:
-        asked: Asked = model.loss(batch)
-        assert asked.windows.rows.shape[1] <= 4
-        assert asked.windows.rows.ravel()[asked.positions].tolist() == model.queries.last[batch].tolist()
+        sequences: SequenceBatch = model.loss(batch)
+        assert sequences.windows.rows.shape[1] <= 4
+        assert sequences.windows.rows.ravel()[sequences.positions].tolist() == model.queries.last[batch].tolist()
 
 
 def test_geography():

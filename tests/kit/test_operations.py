@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from scipy import sparse, stats
 from scipy.sparse.csgraph import shortest_path
 
-from bench.kit import lanes
+from bench.kit import simd
 from bench.kit.attention import attend, dots, mean_of
 from bench.kit.bpr import bpr_loss
 from bench.kit.bpr_adam import BprAdam
@@ -30,7 +30,7 @@ def _seeded():
 def _on_both_paths(request, monkeypatch):
     """The compiled kernels, and the tensor operations that a GPU takes."""
     if request.param == "tensors":
-        monkeypatch.setattr(lanes, "_KERNEL_DEVICES", ())
+        monkeypatch.setattr(simd, "_KERNEL_DEVICES", ())
 
 
 # Widths that need every count of lanes, and none but the last.

@@ -38,7 +38,7 @@ def test_it_learns_steps_without_positions_or_categories_even_for_a_new_user(rou
     np.testing.assert_allclose(weights["friends"], 0, atol=1e-4)
 
 
-def test_it_uses_the_time_when_told_it():
+def test_it_uses_the_time_when_it_is_known():
     rng = np.random.default_rng(0)
     rows = [
         (user, (user + 7 * slot) % 30, day * DAY + (6 + 5 * slot) * HOUR + rng.integers(1800))

@@ -35,7 +35,7 @@ def array_of(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-class _Lanes:
+class _VectorOps:
     """Emits instructions on `count` numbers at once."""
 
     def __init__(self, builder: Any, number: Any, count: int) -> None:
@@ -73,22 +73,22 @@ class _Lanes:
         return self.builder.bitcast(self.builder.gep(row, [column]), self.vector.as_pointer())
 
 
-def _spans(builder: Any, number: Any, length: Any, counts: tuple[int, ...]) -> Iterator[tuple[_Lanes, Any]]:
+def _spans(builder: Any, number: Any, length: Any, counts: tuple[int, ...]) -> Iterator[tuple[_VectorOps, Any]]:
     """Cover a row with as many of each count of lanes as fit. Each comes with its loop over first columns."""
     start = length.type(0)
     for count in counts:
         stop = builder.and_(length, length.type(-count))
-        yield _Lanes(builder, number, count), cgutils.for_range_slice(builder, start, stop, length.type(count))
+        yield _VectorOps(builder, number, count), cgutils.for_range_slice(builder, start, stop, length.type(count))
         start = stop
 
 
 def _dot(builder: Any, number: Any, left: Any, right: Any) -> Any:
     result = number(0)
-    for lanes, columns in _spans(builder, number, left.nitems, (_NARROW, 1)):
-        total = lanes.zero()
+    for ops, columns in _spans(builder, number, left.nitems, (_NARROW, 1)):
+        total = ops.zero()
         with columns as (column, _):
-            lanes.accumulate(total, lanes.times(lanes.load(left.data, column), lanes.load(right, column)))
-        result = builder.fadd(result, lanes.sum_of(total), flags=_FLAGS)
+            ops.accumulate(total, ops.times(ops.load(left.data, column), ops.load(right, column)))
+        result = builder.fadd(result, ops.sum_of(total), flags=_FLAGS)
     return result
 
 
@@ -124,9 +124,9 @@ def add_scaled(_: Any, total: Any, scale: Any, row: Any) -> Any:
     """total += scale · row"""
 
     def emit(builder: Any, number: Any, total: Any, scale: Any, row: Any) -> None:
-        for lanes, columns in _spans(builder, number, total.nitems, (_NARROW, 1)):
+        for ops, columns in _spans(builder, number, total.nitems, (_NARROW, 1)):
             with columns as (column, _):
-                lanes.add_to(total.data, column, lanes.times(lanes.load(row.data, column), scale))
+                ops.add_to(total.data, column, ops.times(ops.load(row.data, column), scale))
 
     return numba.void(total, total.dtype, row), _generator(emit)
 
@@ -136,13 +136,13 @@ def add_rows(_: Any, total: Any, weights: Any, table: Any, rows: Any) -> Any:
     """total += weights @ table[rows]"""
 
     def emit(builder: Any, number: Any, total: Any, weights: Any, table: Any, rows: Any) -> None:
-        for lanes, columns in _spans(builder, number, total.nitems, (_WIDE, _NARROW, 1)):
+        for ops, columns in _spans(builder, number, total.nitems, (_WIDE, _NARROW, 1)):
             with columns as (column, _):
-                running = lanes.zero()
+                running = ops.zero()
                 with cgutils.for_range(builder, rows.nitems) as entry:
                     row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
-                    lanes.accumulate(running, lanes.times(lanes.load(row, column), builder.load(weight)))
-                lanes.add_to(total.data, column, builder.load(running))
+                    ops.accumulate(running, ops.times(ops.load(row, column), builder.load(weight)))
+                ops.add_to(total.data, column, builder.load(running))
 
     return numba.void(total, weights, table, rows), _generator(emit)
 
@@ -153,12 +153,12 @@ def spread_row(_: Any, table: Any, weights: Any, vector: Any, rows: Any, first: 
 
     def emit(builder: Any, number: Any, table: Any, weights: Any, vector: Any, rows: Any, first: Any) -> None:
         shift = builder.mul(first, builder.extract_value(table.shape, 1))
-        for lanes, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
+        for ops, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
             with columns as (column, _):
-                values, place = lanes.load(vector.data, column), builder.sub(column, shift)
+                values, place = ops.load(vector.data, column), builder.sub(column, shift)
                 with cgutils.for_range(builder, rows.nitems) as entry:
                     row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
-                    lanes.add_to(row, place, lanes.times(values, builder.load(weight)))
+                    ops.add_to(row, place, ops.times(values, builder.load(weight)))
 
     return numba.void(table, weights, vector, rows, numba.intp), _generator(emit)
 
