@@ -2,8 +2,8 @@
 
 A counts steps within training trajectories, Â = (D + I)⁻¹(A + I), and X = [count; category; lat; lon].
 
-    E = three graph convolutions of X over Â
-    Φ_ij = LReLU(a₁ · WᵀX_i + a₂ · WᵀX_j)(1 + Â_ij)
+    E = three graph convolutions of X over Â                (`Gcn`)
+    Φ_ij = LReLU(a₁ · WᵀX_i + a₂ · WᵀX_j)(1 + Â_ij)         (`TransitionAttentionMap`)
     x = [LReLU(Linear([e_u; E_p])); LReLU(Linear([Time2Vec(τ); e_category]))],  h = causal Transformer(x)
     s = Linear(h_n) + Φ[p_n],      loss = CE of the POI + 10 · MSE of the time of day + CE of the category
 
@@ -35,16 +35,21 @@ from bench.kit.sequences import SequenceBatch, SequenceModel, SoftmaxSequenceSet
 from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Share
 
-_SLOPE, _TIME_LOSS_WEIGHT = 0.2, 10
+_SLOPE = 0.2
+_TIME_LOSS_WEIGHT = 10
+_MAP_WIDTH = 128
+_MAP_GAIN = 1.414
 
 
 class GetNextSettings(SoftmaxSequenceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list getnext` shows those in use."""
+
     width: PositiveInt = 128
-    """Of users and POIs."""
+    """The width of the embeddings of users and POIs."""
     side_width: Annotated[int, Field(ge=2)] = 16
-    """Of times and categories."""
+    """The width of the embeddings of times and categories."""
     graph_width: PositiveInt = 64
-    """Of the first graph convolution. The second is twice as wide."""
+    """The width of the first graph convolution. The second is twice as wide."""
     layers: PositiveInt = 1
     inner_width: PositiveInt = 256
     raw_features: bool = False
@@ -81,7 +86,7 @@ class GetNextSettings(SoftmaxSequenceSettings):
 
 
 def flow_map(train: Checkins) -> sparse.csr_array:
-    """Â."""
+    """The row-normalised transition matrix Â, (POIs, POIs), from consecutive check-ins within training trajectories."""
     before, after = train.transitions()
     inside = ~train.opens_trajectory[after]
     steps = (train.poi[before[inside]], train.poi[after[inside]])
@@ -90,6 +95,7 @@ def flow_map(train: Checkins) -> sparse.csr_array:
 
 
 def _node_features(train: Checkins, raw: bool) -> sparse.csr_array:
+    """The (POIs, features) matrix X, of each POI's check-in count, position and category names."""
     catalogue = train.catalogue
     numbers = np.column_stack([train.popularity if raw else np.log1p(train.popularity), catalogue.lat, catalogue.lon])
     numbers = numbers[:, ~np.isnan(numbers).all(axis=0)]
@@ -97,45 +103,76 @@ def _node_features(train: Checkins, raw: bool) -> sparse.csr_array:
     return sparse.csr_array(sparse.hstack([sparse.csr_array(np.nan_to_num(numbers if raw else scale(numbers))), tags]))
 
 
-class _Graph(nn.Module):
-    """The POI embeddings E, and the transition attention Φ."""
+class Gcn(nn.Module):
+    """The POI embeddings E, by three graph convolutions of the node features X over Â."""
 
-    def __init__(self, train: Checkins, settings: GetNextSettings) -> None:
+    def __init__(self, flow: sparse.csr_array, features: sparse.csr_array, settings: GetNextSettings) -> None:
         super().__init__()
-        flow, features = flow_map(train), _node_features(train, settings.raw_features)
-        self.flow, self.features = SparseMatrix(flow), SparseMatrix(features)
-        # The spare, empty row is for a POI outside the catalogue.
-        self.flow_rows = sparse.csr_array(sparse.vstack([flow, sparse.csr_array((1, train.n_pois))]))
+        self.flow = SparseMatrix(flow)
+        self.features = SparseMatrix(features)
         widths = [features.shape[1], settings.graph_width, 2 * settings.graph_width, settings.width]
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for before, after in pairwise(widths):
-            self.weights.append(torch.empty(before, after).uniform_(-(after**-0.5), after**-0.5))
-            self.biases.append(torch.empty(after).uniform_(-(after**-0.5), after**-0.5))
+        self.weights = nn.ParameterList()
+        self.biases = nn.ParameterList()
+        for inputs, outputs in pairwise(widths):
+            bound = outputs**-0.5
+            self.weights.append(torch.empty(inputs, outputs).uniform_(-bound, bound))
+            self.biases.append(torch.empty(outputs).uniform_(-bound, bound))
         self.dropout = Dropout(settings.dropout)
-        self.attention = nn.Parameter(nn.init.xavier_uniform_(torch.empty(features.shape[1], 128), 1.414))
-        self.ends = nn.Parameter(nn.init.xavier_uniform_(torch.empty(256, 1), 1.414))
 
-    def forward(self) -> tuple[Tensor, Tensor]:
-        """The input of the last weights, for `embed`; and (POIs, 2) terms of Φ: as source, and as destination."""
-        (first, second, _), biases = self.weights, self.biases
-        state = F.leaky_relu(self.flow(self.features(first)) + biases[0], _SLOPE)
-        state = F.leaky_relu(torch.addmm(biases[1], self.flow(state), second), _SLOPE)
-        return self.flow(self.dropout(state)), self.features(self.attention @ self.ends.view(2, -1).T)
+    def forward(self) -> Tensor:
+        """The (POIs, 2 · graph_width) input of the last layer's weights, which `embed` applies to the rows it needs."""
+        state = F.leaky_relu(self.flow(self.features(self.weights[0])) + self.biases[0], _SLOPE)
+        state = F.leaky_relu(torch.addmm(self.biases[1], self.flow(state), self.weights[1]), _SLOPE)
+        return self.flow(self.dropout(state))
 
     def embed(self, hidden: Tensor, pois: Tensor) -> Tensor:
-        """These rows of E, which are all that a batch needs; zero for a POI outside the catalogue."""
-        return lookup(hidden, pois) @ self.weights[2] + self.biases[2] * (pois < len(hidden))[..., None]
+        """The (..., width) rows of E for these POIs, from `forward`'s result. One outside the catalogue gets zero."""
+        is_known = pois < len(hidden)
+        return lookup(hidden, pois) @ self.weights[2] + self.biases[2] * is_known[..., None]
 
-    def transition_rows(self, terms: Tensor, sources: np.ndarray) -> Tensor:
-        """Φ[sources]. Â is sparse, so its factor is applied to its own entries alone."""
+
+class TransitionAttentionMap(nn.Module):
+    """Φ_ij = LReLU(a₁ · WᵀX_i + a₂ · WᵀX_j)(1 + Â_ij), which is added to the logits of the step from i to j."""
+
+    def __init__(self, flow: sparse.csr_array, features: sparse.csr_array) -> None:
+        super().__init__()
+        self.features = SparseMatrix(features)
+        # The spare, empty row is for a POI outside the catalogue.
+        self.flow_rows = sparse.csr_array(sparse.vstack([flow, sparse.csr_array((1, flow.shape[1]))]))
+        self.projection = nn.Parameter(nn.init.xavier_uniform_(torch.empty(features.shape[1], _MAP_WIDTH), _MAP_GAIN))
+        """The matrix W."""
+        self.ends = nn.Parameter(nn.init.xavier_uniform_(torch.empty(2 * _MAP_WIDTH, 1), _MAP_GAIN))
+        """The vector a₁ for the source, above a₂ for the destination."""
+
+    def forward(self) -> Tensor:
+        """The (POIs, 2) terms of each POI: a₁ · WᵀX as a source, and a₂ · WᵀX as a destination."""
+        return self.features(self.projection @ self.ends.view(2, -1).T)
+
+    def rows(self, terms: Tensor, sources: np.ndarray) -> Tensor:
+        """The (sources, POIs) rows of Φ. Â is sparse, so its factor is applied to its own entries alone."""
         edges = self.flow_rows[sources].tocoo()
         row, column, source = (to_tensor(each, terms.device).long() for each in (edges.row, edges.col, sources))
-        leaving, arriving, dtype = lookup(terms, source)[:, 0], terms[:, 1].contiguous(), product_dtype(terms.dtype)
-        # Laid out as the loss's logits are.
+        leaving = lookup(terms, source)[:, 0]
+        arriving = terms[:, 1].contiguous()
+        dtype = product_dtype(terms.dtype)
+        # This is (POIs, sources), since the loss lays out its logits that way.
         columns = F.leaky_relu(arriving[:, None].to(dtype) + leaving.to(dtype), _SLOPE)
         on_edges = F.leaky_relu(leaving.index_select(0, row) + arriving.index_select(0, column), _SLOPE)
         extra = (on_edges * to_tensor(edges.data, terms.device)).to(dtype)
         return columns.index_put_((column, row), extra, accumulate=True).T
+
+
+class Time2Vec(nn.Module):
+    """Maps (...) times τ to (..., width) vectors. Each entry is sin(ωτ + φ), except the last, which is ωτ + φ."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.rates = nn.Parameter(torch.randn(width))
+        self.phases = nn.Parameter(torch.randn(width))
+
+    def forward(self, time: Tensor) -> Tensor:
+        angles = time[..., None] * self.rates + self.phases
+        return torch.cat([angles[..., :-1].sin(), angles[..., -1:]], dim=-1)
 
 
 class _Network(nn.Module):
@@ -143,12 +180,15 @@ class _Network(nn.Module):
         super().__init__()
         main, side = settings.width, settings.side_width
         width = 2 * (main + side)
-        self.graph = _Graph(train, settings)
+        flow = flow_map(train)
+        features = _node_features(train, settings.raw_features)
+        self.gcn = Gcn(flow, features, settings)
+        self.attention_map = TransitionAttentionMap(flow, features)
         self.users = Embedding(train.n_users, main, settings.embedding_std)
         self.categories = Embedding(train.n_categories, side, settings.embedding_std)
-        self.rates, self.phases = nn.Parameter(torch.randn(side)), nn.Parameter(torch.randn(side))
-        self.who_and_where = nn.Sequential(nn.Linear(2 * main, 2 * main), nn.LeakyReLU(_SLOPE))
-        self.when_and_what = nn.Sequential(nn.Linear(2 * side, 2 * side), nn.LeakyReLU(_SLOPE))
+        self.time2vec = Time2Vec(side)
+        self.user_poi_fusion = nn.Sequential(nn.Linear(2 * main, 2 * main), nn.LeakyReLU(_SLOPE))
+        self.time_category_fusion = nn.Sequential(nn.Linear(2 * side, 2 * side), nn.LeakyReLU(_SLOPE))
         self.dropout = Dropout(settings.dropout)
         self.layers = nn.ModuleList(
             TransformerLayer(width, 2, settings.inner_width, settings.dropout) for _ in range(settings.layers)
@@ -156,15 +196,16 @@ class _Network(nn.Module):
         self.output = nn.Linear(width, train.n_pois)
         nn.init.uniform_(self.output.weight, -0.1, 0.1)
         nn.init.zeros_(self.output.bias)
-        self.next_time, self.next_category = nn.Linear(width, 1), nn.Linear(width, train.n_categories + 1)
+        self.next_time = nn.Linear(width, 1)
+        self.next_category = nn.Linear(width, train.n_categories + 1)
 
     def forward(self, batch: SequenceBatch, hidden: Tensor) -> Tensor:
+        """The state h_n of each query. `hidden` is what the GCN returned."""
         windows = batch.windows
-        angles = _time_of_day(windows.column(windows.log.local_time))[..., None] * self.rates + self.phases
-        time = torch.cat([angles[..., :-1].sin(), angles[..., -1:]], dim=2)
-        who = self.who_and_where(torch.cat([self.users(windows.user), self.graph.embed(hidden, windows.poi)], dim=2))
-        when = self.when_and_what(torch.cat([time, self.categories(windows.category)], dim=2))
-        states = torch.cat([who, when], dim=2)
+        time = self.time2vec(_time_of_day(windows.column(windows.log.local_time)))
+        user_poi = torch.cat([self.users(windows.user), self.gcn.embed(hidden, windows.poi)], dim=2)
+        time_category = torch.cat([time, self.categories(windows.category)], dim=2)
+        states = torch.cat([self.user_poi_fusion(user_poi), self.time_category_fusion(time_category)], dim=2)
         states = self.dropout(states * states.shape[2] ** 0.5 + sinusoids(states))
         for layer in self.layers:
             states = layer(states, causal_mask(states))
@@ -172,6 +213,7 @@ class _Network(nn.Module):
 
 
 def _time_of_day(local_time: Tensor) -> Tensor:
+    """The time τ, as a share of the day, rounded down to half an hour."""
     return local_time % DAY_SECONDS // 1800 / 48
 
 
@@ -192,21 +234,24 @@ class GetNext(SequenceModel):
         return _Network(train, self.settings)
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        network, log, rows = self.network, self.queries.log, self._target_rows[samples]
-        hidden, terms = network.graph()
+        network = self.network
+        log = self.queries.log
+        rows = self._target_rows[samples]
+        hidden = network.gcn()
+        terms = network.attention_map()
         states = network(batch, hidden)
-        shifts = network.graph.transition_rows(terms, log.poi[self.queries.last[samples]])
-        output, targets = network.output, self.tensor(self.targets[samples])
-        return (
-            softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing, shifts)
-            + _TIME_LOSS_WEIGHT
-            * F.mse_loss(network.next_time(states)[:, 0], _time_of_day(self.tensor(log.local_time[rows])))
-            + F.cross_entropy(network.next_category(states), self.tensor(log.category[rows]))
-        )
+        shifts = network.attention_map.rows(terms, log.poi[self.queries.last[samples]])
+        output = network.output
+        targets = self.tensor(self.targets[samples])
+        poi_loss = softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing, shifts)
+        time_loss = F.mse_loss(network.next_time(states)[:, 0], _time_of_day(self.tensor(log.local_time[rows])))
+        category_loss = F.cross_entropy(network.next_category(states), self.tensor(log.category[rows]))
+        return poi_loss + _TIME_LOSS_WEIGHT * time_loss + category_loss
 
     def prepare_scoring(self) -> None:
-        self._hidden, self._terms = self.network.graph()
+        self._hidden = self.network.gcn()
+        self._terms = self.network.attention_map()
 
     def window_scores(self, batch: SequenceBatch) -> Tensor:
-        bias = self.network.graph.transition_rows(self._terms, batch.pick(batch.windows.poi).cpu().numpy())
+        bias = self.network.attention_map.rows(self._terms, batch.pick(batch.windows.poi).cpu().numpy())
         return self.network.output(self.network(batch, self._hidden)) + bias

@@ -183,15 +183,16 @@ def test_getnext_flow_map_counts_steps_inside_trajectories():
 
 
 def test_getnext_graph(train):
-    graph = built("getnext", train, width=4).network.graph
-    flow, features = torch.tensor(flow_map(train).toarray()), graph.features(torch.eye(len(graph.attention)))
+    network = built("getnext", train, width=4).network
+    gcn, attention = network.gcn, network.attention_map
+    flow, features = torch.tensor(flow_map(train).toarray()), gcn.features(torch.eye(len(attention.projection)))
     state = features
-    for depth, (weights, bias) in enumerate(zip(graph.weights, graph.biases, strict=True)):
+    for depth, (weights, bias) in enumerate(zip(gcn.weights, gcn.biases, strict=True)):
         state = F.leaky_relu(flow @ state @ weights + bias, 0.2 if depth < 2 else 1)
-    source, destination = (features @ graph.attention @ half for half in graph.ends.chunk(2))
-    phi, (pois, terms), rows = F.leaky_relu(source + destination.T, 0.2) * (1 + flow), graph(), np.array([3, 7, 3])
-    assert_same_function(graph.embed(pois, torch.arange(train.n_pois)), state, graph.parameters())
-    assert_same_function(graph.transition_rows(terms, rows), phi[rows], graph.parameters())
+    source, destination = (features @ attention.projection @ half for half in attention.ends.chunk(2))
+    phi, rows = F.leaky_relu(source + destination.T, 0.2) * (1 + flow), np.array([3, 7, 3])
+    assert_same_function(gcn.embed(gcn(), torch.arange(train.n_pois)), state, gcn.parameters())
+    assert_same_function(attention.rows(attention(), rows), phi[rows], attention.parameters())
 
 
 def test_sthgcn(train, queries):
