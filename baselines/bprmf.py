@@ -25,6 +25,8 @@ from bench.kit.training import TrainingSettings
 
 
 class BprmfSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list bprmf` shows those in use."""
+
     width: PositiveInt = 128
     l2: NonNegativeFloat = 0.03
     learning_rate: PositiveFloat = 3e-3
@@ -67,7 +69,8 @@ class Bprmf(PairwiseModel):
         return bpr_loss(self.network.table, batch, self.settings.l2)
 
     def make_optimizer(self) -> Optimizer:
-        table, settings = self.network.table, self.settings
+        table = self.network.table
+        settings = self.settings
         return BprAdam(table, settings.learning_rate, settings.l2) if has_kernels(table) else super().make_optimizer()
 
     def step(self, batch: Tensor) -> Tensor:

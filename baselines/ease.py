@@ -23,8 +23,10 @@ _BLOCK_POIS = 512
 
 
 class EaseSettings(Settings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list ease` shows those in use."""
+
     l2: PositiveFloat = 100
-    """λ."""
+    """The weight λ of the L2 penalty."""
 
     paper: ClassVar = {"l2": 500}
 
@@ -43,7 +45,9 @@ class Ease(ProfileModel):
 
     def cannot_run(self, train: Checkins) -> str:
         side = min(train.n_users, train.n_pois)
-        return f"it would invert a dense matrix of side {side:,}, and its limit is {_MAX_SIDE:,}." * (side > _MAX_SIDE)
+        if side > _MAX_SIDE:
+            return f"it would invert a dense matrix of side {side:,}, and its limit is {_MAX_SIDE:,}."
+        return ""
 
     def memory_bytes(self, train: Checkins) -> int:
         return 16 * min(train.n_users, train.n_pois) ** 2
@@ -65,7 +69,7 @@ class Ease(ProfileModel):
             self._diagonal = self._inverse.diagonal()
 
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        """Y − YP / diag(P), where YP is C."""
+        """The (users, n_pois) rows of Y − YP / diag(P), where YP is the C of the equations above."""
         own = self._visited[users]
         product = self._inverse[users] @ self._visited if self._by_users else own @ self._inverse
         return own.toarray() - product / self._diagonal

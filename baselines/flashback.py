@@ -23,11 +23,15 @@ from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequ
 
 
 class FlashbackSettings(SoftmaxSequenceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list flashback` shows those in use."""
+
     width: PositiveInt = 128
     window: PositiveInt = 20
     cell: Literal["rnn", "gru", "lstm"] = "rnn"
     time_decay: NonNegativeFloat = 0.1
+    """The rate λ_t, for each day."""
     distance_decay: NonNegativeFloat = 100
+    """The rate λ_s, for each degree."""
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -54,10 +58,13 @@ class FlashbackSettings(SoftmaxSequenceSettings):
 class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: FlashbackSettings) -> None:
         super().__init__()
-        self.settings, width = settings, settings.width
-        self.pois, self.users = Embedding(train.n_pois, width), Embedding(train.n_users, width)
+        self.settings = settings
+        width = settings.width
+        self.pois = Embedding(train.n_pois, width)
+        self.users = Embedding(train.n_users, width)
         self.rnn = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}[settings.cell](width, width, batch_first=True)
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(2 * width, train.n_pois)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(2 * width, train.n_pois)
 
     def forward(self, batch: SequenceBatch) -> Tensor:
         windows = batch.windows

@@ -23,9 +23,11 @@ from bench.kit.next_poi import NextPoiModel, NextPoiSettings
 
 
 class FpmcSettings(NextPoiSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list fpmc` shows those in use."""
+
     width: PositiveInt = 64
     negatives: PositiveInt = 8
-    """For each transition. Their losses are averaged."""
+    """The number of negatives for each transition. Their losses are averaged."""
     l2: NonNegativeFloat = 1e-3
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 100
@@ -47,9 +49,10 @@ class FpmcSettings(NextPoiSettings):
 class _Factors(nn.Module):
     def __init__(self, train: Checkins, width: int) -> None:
         super().__init__()
-        self.users, self.sources = Embedding(train.n_users, width, 0.01), Embedding(train.n_pois, width, 0.01)
+        self.users = Embedding(train.n_users, width, 0.01)
+        self.sources = Embedding(train.n_pois, width, 0.01)
         self.candidates = nn.Parameter(torch.randn(train.n_pois, 2 * width) * 0.01)
-        """[V; M]."""
+        """The (n_pois, 2 · width) tables V and M side by side, so that one product gives both terms of s."""
 
 
 class Fpmc(NextPoiModel):
@@ -61,13 +64,14 @@ class Fpmc(NextPoiModel):
     cost = 30
 
     def note(self) -> str:
-        return f"{self.settings.negatives} negatives a transition" * (self.settings.negatives > 1)
+        return f"{self.settings.negatives} negatives a transition" if self.settings.negatives > 1 else ""
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Factors(train, self.settings.width)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        asking, targets = self._asking(self.queries[batch]), self.tensor(self.targets[batch])
+        asking = self._asking(self.queries[batch])
+        targets = self.tensor(self.targets[batch])
         negatives = self.other_pois(targets, self.settings.negatives)
         return bpr_loss_of_states(asking, self.network.candidates, targets, negatives, 2 * self.settings.l2)
 
@@ -75,5 +79,7 @@ class Fpmc(NextPoiModel):
         return self._asking(queries) @ self.network.candidates.T
 
     def _asking(self, queries: Queries) -> Tensor:
-        user, last = self.tensor(queries.user), self.tensor(queries.last_poi)
+        """The (queries, 2 · width) vectors U_u and L_l side by side."""
+        user = self.tensor(queries.user)
+        last = self.tensor(queries.last_poi)
         return torch.cat([self.network.users(user), self.network.sources(last)], dim=1)

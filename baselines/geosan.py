@@ -31,13 +31,16 @@ from bench.kit.model import join_notes
 from bench.kit.sequences import NewPlaceSettings, SequenceBatch, SequenceModel
 from bench.kit.training import DropRate, Share
 
-_LEVEL, _GRAM = 17, 6
+_LEVEL = 17
+_GRAM = 6
 _VALUES_PER_BLOCK = 1 << 20
 
 
 class GeoSanSettings(NewPlaceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list geosan` shows those in use."""
+
     width: PositiveInt = 32
-    """Of e, and of g."""
+    """The width of the POI embedding e, and of the geography embedding g."""
     layers: PositiveInt = 1
     geography_layers: PositiveInt = 1
     window: PositiveInt = 30
@@ -77,7 +80,7 @@ class GeoSanSettings(NewPlaceSettings):
 
 
 def quadkey_grams(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """(points, 12) overlapping 6-grams of each point's quadkey, as numbers below 4⁶."""
+    """The (points, 12) overlapping 6-grams of each point's quadkey, as numbers below 4⁶."""
     sine = np.sin(np.radians(np.clip(lat, -85.05, 85.05)))
     fractions = ((lon + 180) / 360, 0.5 - np.log((1 + sine) / (1 - sine)) / (4 * np.pi))
     x, y = (np.clip(np.nan_to_num(each) * 2**_LEVEL, 0, 2**_LEVEL - 1).astype(np.int64)[:, None] for each in fractions)
@@ -92,11 +95,13 @@ class _Network(nn.Module):
 
     def __init__(self, train: Checkins, settings: GeoSanSettings) -> None:
         super().__init__()
-        width, dropout = settings.width, settings.dropout
+        width = settings.width
+        dropout = settings.dropout
         grams, tile = np.unique(quadkey_grams(train.catalogue.lat, train.catalogue.lon), axis=0, return_inverse=True)
         self.register_buffer("grams", torch.tensor(grams), persistent=False)
         self.register_buffer("tile", torch.tensor(tile.ravel()), persistent=False)
-        self.pois, self.gram_table = Embedding(train.n_pois, width), Embedding(4**_GRAM, width)
+        self.pois = Embedding(train.n_pois, width)
+        self.gram_table = Embedding(4**_GRAM, width)
         self.gram_positions = nn.Parameter(torch.randn(grams.shape[1], width) * 0.1)
         self.geography = nn.Sequential(
             *(TransformerLayer(width, 1, width, 0) for _ in range(settings.geography_layers))
@@ -107,12 +112,12 @@ class _Network(nn.Module):
         self.norm = nn.LayerNorm(2 * width) if settings.decoder else None
 
     def poi_vectors(self) -> Tensor:
-        """v. Each distinct quadkey is encoded once."""
+        """The (n_pois, 2 · width) vectors v = [e; g]. Each distinct quadkey is encoded once."""
         tiles = self.geography(rows_of(self.gram_table.weight, self.grams) + self.gram_positions).mean(dim=1)
         return torch.cat([self.pois.weight, rows_of(tiles * self.geography_scale, self.tile)], dim=1)
 
     def forward(self, vectors: Tensor, visits: Tensor) -> Tensor:
-        """F."""
+        """The (windows, positions, 2 · width) states F of the causal Transformer."""
         states = lookup(vectors, visits) * vectors.shape[1] ** 0.5
         states = self.dropout(states + sinusoids(states))
         for layer in self.layers:
@@ -120,7 +125,7 @@ class _Network(nn.Module):
         return states
 
     def match(self, states: Tensor, latest: Tensor, candidates: Tensor, mask: Tensor) -> Tensor:
-        """(windows, candidates) scores. `latest` is F_t for each candidate, and `mask` hides what follows it."""
+        """The (windows, candidates) scores. `latest` is F_t for each candidate, and `mask` hides what follows it."""
         if self.norm is not None:
             logits = (candidates / candidates.shape[-1] ** 0.5) @ states.transpose(1, 2)
             latest = self.norm(latest + (logits + mask).softmax(dim=2) @ states)
@@ -143,11 +148,13 @@ class GeoSan(SequenceModel):
         return _Network(train, self.settings)
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        network, targets = self.network, self.tensor(self.targets[samples])
+        network = self.network
+        targets = self.tensor(self.targets[samples])
         negatives, log_chances = self._draw_negatives(targets)
         vectors = network.poi_vectors()
         states = network(vectors, batch.windows.poi)
-        (windows, length, _), count = states.shape, 1 + negatives.shape[1]
+        windows, length, _ = states.shape
+        count = 1 + negatives.shape[1]
         candidates = targets.new_zeros(windows * length, count)
         candidates[batch.positions] = torch.cat([targets[:, None], negatives], dim=1)
         scores = network.match(
@@ -166,7 +173,8 @@ class GeoSan(SequenceModel):
 
     def window_scores(self, batch: SequenceBatch) -> Tensor:
         states = self.network(self._vectors, batch.windows.poi)
-        latest, mask = batch.pick(states)[:, None], -1e9 * ~batch.windows.present[:, None]
+        latest = batch.pick(states)[:, None]
+        mask = -1e9 * ~batch.windows.present[:, None]
         mask[..., 0] = 0  # An empty window attends to its first position, however long the padding is.
         blocks = self._vectors.split(max(_VALUES_PER_BLOCK // latest.numel(), 1))
         return torch.cat([self.network.match(states, latest, block, mask) for block in blocks], dim=1)
@@ -174,17 +182,19 @@ class GeoSan(SequenceModel):
     def note(self) -> str:
         return join_notes(
             {
-                "some negatives are uniform": self.settings.uniform_share,
+                "some negatives are uniform": self.settings.uniform_share > 0,
                 "learns first visits": self.settings.first_visits,
             }
         )
 
     def _draw_negatives(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """(targets, negatives) POIs, and ln Q of each."""
-        share, (n_pois, n_near) = self.settings.uniform_share, self._nearest.shape
+        """Draw (targets, negatives) POIs, and return them with ln Q of each."""
+        share = self.settings.uniform_share
+        n_pois, n_near = self._nearest.shape
         uniform = self.other_pois(targets, self.settings.negatives)
         near = self._nearest[targets[:, None], torch.randint_like(uniform, n_near)].long()
         negatives = torch.where((torch.rand(near.shape, device=near.device) < share) | (near < 0), uniform, near)
-        here, farthest = self._points[targets, None], self._points[self._nearest[targets, -1:].long()]
+        here = self._points[targets, None]
+        farthest = self._points[self._nearest[targets, -1:].long()]
         is_near = (self._points[negatives] - here).norm(dim=2) <= (farthest - here).norm(dim=2)
         return negatives, (share / n_pois + (1 - share) / n_near * is_near).clamp(min=1e-12).log()

@@ -19,6 +19,8 @@ _VALUES_PER_BLOCK = 1 << 22
 
 
 class IalsSettings(Settings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list ials` shows those in use."""
+
     width: PositiveInt = 128
     alpha: PositiveFloat = 10
     l2: PositiveFloat = 50
@@ -63,7 +65,8 @@ class Ials(ProfileModel):
 
 def solve_rows(extra_confidence: sparse.csr_array, fixed: np.ndarray, l2: float) -> np.ndarray:
     """The best vector for each row, given the columns' vectors. The matrix holds c − 1."""
-    width, degree = fixed.shape[1], np.diff(extra_confidence.indptr)
+    width = fixed.shape[1]
+    degree = np.diff(extra_confidence.indptr)
     shared = fixed.T @ fixed + l2 * np.eye(width)
     whitened = np.linalg.solve(shared, fixed.T).T
     solved = np.zeros((len(degree), width))
@@ -71,7 +74,8 @@ def solve_rows(extra_confidence: sparse.csr_array, fixed: np.ndarray, l2: float)
         alike = np.flatnonzero(degree == size)
         for rows in np.array_split(alike, len(alike) * size * width // _VALUES_PER_BLOCK + 1):
             entries = extra_confidence.indptr[rows, None] + np.arange(size)
-            columns, extra = extra_confidence.indices[entries], extra_confidence.data[entries][..., None]
+            columns = extra_confidence.indices[entries]
+            extra = extra_confidence.data[entries][..., None]
             visited = fixed[columns].transpose(0, 2, 1)  # (rows, width, size)
             if size < width:
                 # By the Woodbury identity, a row with few visits needs only a system of that size.

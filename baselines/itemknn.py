@@ -20,6 +20,8 @@ _BLOCK_POIS = 1024
 
 
 class ItemKnnSettings(Settings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list itemknn` shows those in use."""
+
     neighbours: PositiveInt = 500
     shrink: NonNegativeFloat = 50
 
@@ -42,14 +44,17 @@ class ItemKnn(ProfileModel):
     uses_gpu = False
 
     def note(self) -> str:
-        return "with shrinkage" * (self.settings.shrink > 0)
+        return "with shrinkage" if self.settings.shrink > 0 else ""
 
     def learn(self, train: Checkins, context: Context) -> None:
-        visitors, blocks = sparse.csr_array(train.visited.T), []
+        visitors = sparse.csr_array(train.visited.T)
+        blocks = []
         for start in range(0, train.n_pois, _BLOCK_POIS):
             shared = (visitors[start : start + _BLOCK_POIS] @ train.visited).tocoo()
             differ = shared.row + start != shared.col
-            row, source, count = shared.row[differ], shared.col[differ], shared.data[differ]
+            row = shared.row[differ]
+            source = shared.col[differ]
+            count = shared.data[differ]
             weight = count / (np.sqrt(train.visitors[row + start] * train.visitors[source]) + self.settings.shrink)
             order = np.lexsort((source, -weight, row))
             kept = order[np.arange(len(row)) - np.searchsorted(row[order], row[order]) < self.settings.neighbours]

@@ -38,6 +38,8 @@ _HEADS = 2
 
 
 class KgRecSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list kgrec` shows those in use."""
+
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     layers: PositiveInt = 2
     dropout: DropRate = 0.1
@@ -72,11 +74,14 @@ class _Network(nn.Module):
 
     def __init__(self, train: Checkins, settings: KgRecSettings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.settings, self.rng, self.n_pois = settings, rng, train.n_pois
+        self.settings = settings
+        self.rng = rng
+        self.n_pois = train.n_pois
         attributes = poi_attributes(train)
         self.n_entities = train.n_pois + len(attributes.relation)
         triples = bipartite(attributes.triples).tocoo()
-        self.heads, self.tails = triples.row.astype(np.int64), triples.col.astype(np.int64)
+        self.heads = triples.row.astype(np.int64)
+        self.tails = triples.col.astype(np.int64)
         of_attribute = attributes.relation[np.maximum(self.heads, self.tails) - train.n_pois]
         self.triple_relation = of_attribute + len(RELATIONS) * (self.heads >= train.n_pois)
         self.visits = normalise_rows(train.visited).tocoo()
@@ -84,7 +89,8 @@ class _Network(nn.Module):
         self.register_buffer("relation_of", torch.tensor(attributes.relation), persistent=False)
 
         width = settings.width
-        self.users, self.entities = xavier_table(train.n_users, width=width), xavier_table(self.n_entities, width=width)
+        self.users = xavier_table(train.n_users, width=width)
+        self.entities = xavier_table(self.n_entities, width=width)
         self.relations = xavier_table(2 * len(RELATIONS), width=width)
         self.projection = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, width)))
         self.dropout = Dropout(settings.dropout)
@@ -97,7 +103,9 @@ class _Network(nn.Module):
         return torch.cat([users, entities[: self.n_pois]])
 
     def encode(self, triples: np.ndarray, visits: SparseMatrix) -> tuple[Tensor, Tensor]:
-        lists, (as_head, as_tail) = self._lists(triples), self._relation_factors()
+        """The summed layers of the users and of the entities, on the graph of these triples and visits."""
+        lists = self._lists(triples)
+        as_head, as_tail = self._relation_factors()
         user_total: Tensor = self.users
         entities: Tensor = self.entities
         entity_total = entities
@@ -116,8 +124,10 @@ class _Network(nn.Module):
         return user_total, entity_total
 
     def loss(self, batch: Tensor) -> Tensor:
-        settings, rng = self.settings, self.rng
-        triples, visits = self._half_of_each_relation(), np.flatnonzero(rng.random(self.visits.nnz) < 0.5)
+        settings = self.settings
+        rng = self.rng
+        triples = self._half_of_each_relation()
+        visits = np.flatnonzero(rng.random(self.visits.nnz) < 0.5)
         importance = self._importance(triples)
         ranked = np.argsort(-(importance + rng.gumbel(size=len(triples))))
         count = min(settings.masked_triples, len(triples) // 4)
@@ -144,25 +154,30 @@ class _Network(nn.Module):
 
     @torch.no_grad()
     def _importance(self, triples: np.ndarray) -> np.ndarray:
-        """ρ."""
+        """The (triples,) rationale scores ρ: the head's degree times the softmax of f over its triples."""
         heads, tails = (self.entities @ self.projection * factors for factors in self._relation_factors())
         logits = dots(heads, self._lists(triples), tails) / (_HEADS * (self.settings.width / _HEADS) ** 0.5)
-        weights, head = np.exp(logits.double().cpu().numpy()), self.heads[triples]
+        weights = np.exp(logits.double().cpu().numpy())
+        head = self.heads[triples]
         return weights / np.bincount(head, weights)[head] * np.bincount(head)[head]
 
     def _knowledge_view(self, triples: np.ndarray) -> Tensor:
-        ones, shape = np.ones(len(triples)), (self.n_entities,) * 2
+        """The (n_pois, width) vectors from the graph of the important triples."""
+        ones = np.ones(len(triples))
+        shape = (self.n_entities,) * 2
         mean = self._on_device(
             normalise_rows(sparse.csr_array((ones, (self.heads[triples], self.tails[triples])), shape))
         )
         entities: Tensor = self.entities
-        (as_head, as_tail), total = self._relation_factors(), entities
+        as_head, as_tail = self._relation_factors()
+        total = entities
         for _ in range(self.settings.layers):
             entities = self._finish(as_head * mean(entities * as_tail))
             total = total + entities
         return total[: self.n_pois]
 
     def _visit_view(self, visits: np.ndarray, triples: np.ndarray, importance: np.ndarray) -> Tensor:
+        """The (n_pois, width) vectors from half of the visits, drawn by the importance of their POIs."""
         of_entity = np.zeros(self.n_entities)
         for ends in (self.heads[triples], self.tails[triples]):
             counts = np.bincount(ends, minlength=self.n_entities)
@@ -177,6 +192,7 @@ class _Network(nn.Module):
         return total[len(self.users) :]
 
     def _contrast(self, views: tuple[Tensor, Tensor]) -> Tensor:
+        """The loss L_contrast between the two views of each POI, with one shuffled negative from each view."""
         one, other = (unit_rows(head(view)) for head, view in zip(self.view_heads, views, strict=True))
         shuffle = torch.randperm(len(one), device=one.device)
         pairs = ((one, other), (one, rows_of(other, shuffle)), (other, rows_of(one, shuffle)))

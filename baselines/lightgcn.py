@@ -21,6 +21,8 @@ from bench.kit.training import TrainingSettings
 
 
 class LightGcnSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list lightgcn` shows those in use."""
+
     width: PositiveInt = 64
     layers: NonNegativeInt = 3
     l2: NonNegativeFloat = 3e-3
@@ -70,6 +72,7 @@ class LightGcn(PairwiseModel):
         return _Network(train, self.settings)
 
     def loss(self, batch: Tensor) -> Tensor:
-        table, settings = self.network.table, self.settings
+        table = self.network.table
+        settings = self.settings
         sums = self.network.propagate(table, batch)
         return bpr_loss(sums, batch, scale=(settings.layers + 1) ** -2) + settings.l2 * batch_l2(table, batch)

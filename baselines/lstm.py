@@ -21,8 +21,11 @@ from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequ
 
 
 class LstmSettings(SoftmaxSequenceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list lstm` shows those in use."""
+
     width: PositiveInt = 128
     user: bool = True
+    """Whether a user embedding is joined to the input and to h_n."""
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -41,10 +44,13 @@ class LstmSettings(SoftmaxSequenceSettings):
 class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: LstmSettings) -> None:
         super().__init__()
-        width, user_width = settings.width, settings.width * settings.user
-        self.pois, self.users = Embedding(train.n_pois, width), Embedding(train.n_users, user_width)
+        width = settings.width
+        user_width = width if settings.user else 0
+        self.pois = Embedding(train.n_pois, width)
+        self.users = Embedding(train.n_users, user_width)
         self.lstm = nn.LSTM(width + user_width, width, batch_first=True)
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(width + user_width, train.n_pois)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(width + user_width, train.n_pois)
 
     def forward(self, batch: SequenceBatch) -> Tensor:
         user = self.users(batch.windows.user)
@@ -64,4 +70,4 @@ class Lstm(SoftmaxSequenceModel):
         return _Network(train, self.settings)
 
     def note(self) -> str:
-        return "with a user embedding" * self.settings.user
+        return "with a user embedding" if self.settings.user else ""

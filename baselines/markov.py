@@ -20,10 +20,12 @@ from bench.kit.checkins import DAY_SECONDS
 
 
 class MarkovSettings(Settings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list markov` shows those in use."""
+
     half_life_days: PositiveFloat = 45
-    """Of the user's own visits."""
+    """The half-life of the user's own visits."""
     transition_half_life_days: PositiveFloat = 60
-    """Of steps, the user's and everyone's."""
+    """The half-life of transitions, both the user's and everyone's."""
     transition_weight: NonNegativeFloat = 1
     global_weight: NonNegativeFloat = 0.1
     smoothing: PositiveFloat = 2
@@ -48,7 +50,8 @@ class Markov(Model):
     uses_gpu = False
 
     def fit(self, train: Checkins, context: Context) -> None:
-        settings, n_pois = self.settings, train.n_pois
+        settings = self.settings
+        n_pois = train.n_pois
         before, after = train.transitions()
         weight = _decayed(train.time[-1] - train.time[after], settings.transition_half_life_days)
         source = train.poi[before]
@@ -60,8 +63,11 @@ class Markov(Model):
         self._prior = 1e-4 * train.popularity / len(train)
 
     def score(self, queries: Queries) -> np.ndarray:
-        settings, log, history = self.settings, queries.log, queries.history()
-        rows, query = history.values, history.owner
+        settings = self.settings
+        log = queries.log
+        history = queries.history()
+        rows = history.values
+        query = history.owner
         age = log.time[queries.last][query] - log.time[rows]
         here = queries.last_poi
 

@@ -29,8 +29,10 @@ _PAIRS_PER_BLOCK = 20_000
 
 
 class NcfSettings(DecaySettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list ncf` shows those in use."""
+
     width: Annotated[int, Field(ge=4)] = 64
-    """Of the tower's embeddings, and of its first layer."""
+    """The width of the tower's embeddings, and of its first layer."""
     product_width: NonNegativeInt = 64
     negatives: PositiveInt = 4
     dropout: DropRate = 0.1
@@ -67,11 +69,17 @@ class _Network(nn.Module):
         self.widths = [settings.product_width, width]
         self.users = nn.Parameter(torch.randn(train.n_users, sum(self.widths)) * 0.01)
         self.pois = nn.Parameter(torch.randn(train.n_pois, sum(self.widths)) * 0.01)
-        self.dropout, self.first = Dropout(settings.dropout), nn.Linear(2 * width, width)
+        self.dropout = Dropout(settings.dropout)
+        self.first = nn.Linear(2 * width, width)
         self.tower = nn.Sequential(
-            *(nn.ReLU(), self.dropout, nn.Linear(width, width // 2)),
-            *(nn.ReLU(), self.dropout, nn.Linear(width // 2, width // 4)),
-            *(nn.ReLU(), nn.Linear(width // 4, 1)),
+            nn.ReLU(),
+            self.dropout,
+            nn.Linear(width, width // 2),
+            nn.ReLU(),
+            self.dropout,
+            nn.Linear(width // 2, width // 4),
+            nn.ReLU(),
+            nn.Linear(width // 4, 1),
         )
         self.product_weights = nn.Parameter(torch.empty(settings.product_width).uniform_(-0.2, 0.2))
 
@@ -83,7 +91,7 @@ class _Network(nn.Module):
         return (user_factors * poi_factors) @ self.product_weights + tower
 
     def halves(self) -> list[Tensor]:
-        """The factors, and each side's share of the first layer: users' two, then POIs' two."""
+        """The users' factors and their share of the first layer, then the POIs' factors and their share of it."""
         user_factors, users = self.users.split(self.widths, dim=1)
         poi_factors, pois = self.pois.split(self.widths, dim=1)
         for_users, for_pois = self.first.weight.chunk(2, dim=1)
@@ -99,7 +107,8 @@ class _Network(nn.Module):
 
         ReLU(x + c) = max(x, −c) + c, and c goes through the next layer once for all POIs.
         """
-        states, shared = torch.maximum(pois, -users[..., None]), users
+        states = torch.maximum(pois, -users[..., None])
+        shared = users
         *hidden, last = (layer for layer in self.tower if isinstance(layer, nn.Linear))
         for layer in hidden:
             shared = layer(shared)
@@ -119,12 +128,14 @@ class Ncf(NeuralModel):
         return "not pretrained"
 
     def build(self, train: Checkins, context: Context) -> nn.Module:
-        self._train, self._sampler = train, TripleSampler(train.visited, context.device)
+        self._train = train
+        self._sampler = TripleSampler(train.visited, context.device)
         return _Network(train, self.settings)
 
     def batches(self, epoch: int) -> Sequence[Tensor]:
-        """(3, size) users, POIs and labels."""
-        (user, visited), count = self._sampler.visits, self.settings.negatives
+        """Each batch is a (3, size) tensor of users, POIs and labels."""
+        user, visited = self._sampler.visits
+        count = self.settings.negatives
         pois = torch.cat([visited, *(self._sampler.negatives() for _ in range(count))])
         labels = F.pad(torch.ones_like(user), (0, count * len(user)))
         samples = shuffled(torch.stack([user.repeat(count + 1), pois, labels]))

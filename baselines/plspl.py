@@ -26,12 +26,15 @@ from bench.kit.queries import Queries
 from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 from bench.kit.windows import Windows
 
-_HOUR_WIDTH, _DAY_WIDTH = 20, 7
+_HOUR_WIDTH = 20
+_DAY_WIDTH = 7
 
 
 class PlsplSettings(SoftmaxSequenceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list plspl` shows those in use."""
+
     width: PositiveInt = 128
-    """Of the LSTMs."""
+    """The width of the LSTMs' states."""
     poi_width: PositiveInt = 96
     category_width: PositiveInt = 32
     user_width: PositiveInt = 50
@@ -61,7 +64,8 @@ class _Network(nn.Module):
         self.users = Embedding(train.n_users, settings.user_width)
         self.pois = Embedding(train.n_pois, settings.poi_width)
         self.categories = Embedding(train.n_categories, settings.category_width)
-        self.hours, self.days = Embedding(24, _HOUR_WIDTH), Embedding(7, _DAY_WIDTH)
+        self.hours = Embedding(24, _HOUR_WIDTH)
+        self.days = Embedding(7, _DAY_WIDTH)
         item_width = settings.poi_width + settings.category_width + _HOUR_WIDTH + _DAY_WIDTH
         self.describe = nn.Sequential(nn.Linear(item_width, settings.user_width), nn.ReLU())
         self.lstms = nn.ModuleList(
@@ -69,7 +73,7 @@ class _Network(nn.Module):
             for width in (settings.poi_width, settings.category_width)
         )
         self.shares = Embedding(train.n_users, 2, std=0)
-        """β and γ, less their starting value."""
+        """Each user's branch weights β and γ, less their starting value of 0.25."""
         self.dropout = Dropout(settings.dropout)
         # The three output layers as one. Each branch ends in a constant, which carries its bias.
         self.output = nn.Linear(2 * settings.width + item_width + 3, train.n_pois, bias=False)
@@ -92,8 +96,11 @@ class _Network(nn.Module):
         return [self.pois(poi), self.categories(category), self.hours(hour_of_week % 24), self.days(hour_of_week // 24)]
 
     def _long_term(self, windows: Windows, items: Tensor, user: Tensor) -> Tensor:
-        """m at every position. A logit does not depend on the position that asks, so all that came before the
-        window can be summed up once, as one more item."""
+        """The (windows, positions, item width) long-term preference, which is the attention-weighted history.
+
+        A logit does not depend on the query's position, so all that came before the window is summed up once, as one
+        more item.
+        """
         earlier, earlier_logit = self._before(windows, user[:, 0])
         logits = (self.describe(items) * user).sum(dim=2)[:, None] + causal_mask(items)
         weights = torch.cat([earlier_logit[:, None, None].expand(-1, items.shape[1], 1), logits], dim=2).softmax(dim=2)
@@ -101,7 +108,8 @@ class _Network(nn.Module):
 
     def _before(self, windows: Windows, user: Tensor) -> tuple[Tensor, Tensor]:
         """The attention-weighted mean of the check-ins before each window, and the log of their total weight."""
-        log, first = windows.log, windows.rows[:, 0]
+        log = windows.log
+        first = windows.rows[:, 0]
         last = np.where(first < 0, -1, log.previous[first])
         history = Queries(log, windows.users, last, last + 1).history()
         # Windows of one user share rows, and a row's logit is the same in all of them.

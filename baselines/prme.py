@@ -30,10 +30,12 @@ from bench.kit.training import Share
 
 
 class PrmeSettings(NextPoiSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list prme` shows those in use."""
+
     width: PositiveInt = 64
     alpha: Share = 0.8
     gap_hours: PositiveFloat = 6
-    """τ."""
+    """The threshold τ. After a longer gap, the last POI has no say."""
     geographic: bool = True
     l2: NonNegativeFloat = 3e-3
     learning_rate: PositiveFloat = 5e-3
@@ -75,7 +77,8 @@ class Prme(NextPoiModel):
         return _Spaces(train, self.settings.width)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        queries, targets = self.queries[batch], self.tensor(self.targets[batch])
+        queries = self.queries[batch]
+        targets = self.tensor(self.targets[batch])
         pair = torch.cat([targets[:, None], self.other_pois(targets)], dim=1)
         asking = self._asking(queries)
         offered = [rows_of(space.weight, pair) for space in (self.network.preference, self.network.sequence)]
@@ -96,11 +99,17 @@ class Prme(NextPoiModel):
         return join_notes({"PRME-G": self.settings.geographic, "the gap switch needs --target-time": True})
 
     def _asking(self, queries: Queries) -> tuple[Tensor, Tensor]:
+        """The (queries, width) points X_u of the users, and S_l of their last POIs."""
         return self.network.users(self.tensor(queries.user)), self.network.sequence(self.tensor(queries.last_poi))
 
     def _mix(self, queries: Queries, *squares: Tensor, points: Tensor) -> Tensor:
-        """D, from the squared distances in the two spaces to the candidates at `points`."""
-        settings, log, (preference, sequence) = self.settings, queries.log, squares
+        """The (queries, candidates) distances D, from the squared distances in the two spaces.
+
+        `points` holds the candidates' positions as unit vectors.
+        """
+        settings = self.settings
+        log = queries.log
+        preference, sequence = squares
         follows = queries.last_poi < log.n_pois
         if queries.target_time is not None:
             follows &= queries.target_time - log.time[queries.last] <= settings.gap_hours * 3600

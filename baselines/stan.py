@@ -34,6 +34,8 @@ _SCALE_SAMPLE = 2048
 
 
 class StanSettings(NextPoiSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list stan` shows those in use."""
+
     width: PositiveInt = 64
     window: PositiveInt = 20
     negatives: PositiveInt = 256
@@ -73,9 +75,12 @@ class StanSettings(NextPoiSettings):
 class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: StanSettings, max_km: float, max_days: float) -> None:
         super().__init__()
-        width, std = settings.width, settings.embedding_std
-        self.max_km, self.max_days = max_km, max_days
-        self.users, self.pois = Embedding(train.n_users, width, std), Embedding(train.n_pois, width, std)
+        width = settings.width
+        std = settings.embedding_std
+        self.max_km = max_km
+        self.max_days = max_days
+        self.users = Embedding(train.n_users, width, std)
+        self.pois = Embedding(train.n_pois, width, std)
         self.hours = Embedding(168, width, std)
         self.intervals = nn.Parameter(torch.randn(4, width) * std**2 + (1 - min(std, 1)) / (2 * width))
         """The vectors of the smallest and largest distance, then of the smallest and largest gap."""
@@ -86,7 +91,9 @@ class _Network(nn.Module):
     def forward(self, windows: Windows, ahead_days: Tensor) -> tuple[Tensor, Tensor]:
         """s(p) = e_p · first + Σ_j km(p, j) (e_p · second_j), for the two tensors returned."""
         near, far, soon, late = self.intervals.sum(dim=1)
-        per_km, per_day, days = (far - near) / self.max_km, (late - soon) / self.max_days, windows.days
+        per_km = (far - near) / self.max_km
+        per_day = (late - soon) / self.max_days
+        days = windows.days
         inputs = self.users(windows.user[:, :1]) + self.pois(windows.poi) + self.hours(windows.hour_of_week)
         query, key, value = self.query_key_value(self.dropout(inputs)).chunk(3, dim=2)
         # g's constant cancels in the softmax.
@@ -110,12 +117,14 @@ class Stan(NextPoiModel):
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._points = self.tensor(train.catalogue.points)
         windows = self._windows(self.queries[:: len(self.targets) // _SCALE_SAMPLE + 1])
-        max_km, max_days = distances_km(windows.point, windows.point).max(), windows.days.max()
+        max_km = distances_km(windows.point, windows.point).max()
+        max_days = windows.days.max()
         return _Network(train, self.settings, max(max_km.item(), 1), max(max_days.item(), 1))
 
     def loss(self, batch: np.ndarray) -> Tensor:
         windows, whole, by_visit = self._encode(self.queries[batch])
-        targets, table = self.tensor(self.targets[batch]), self.network.pois.weight
+        targets = self.tensor(self.targets[batch])
+        table = self.network.pois.weight
         negatives = torch.randint(len(table), (self.settings.negatives,), device=self.device)
         wanted = whole + (distances_km(self._points[targets, None], windows.point) @ by_visit)[:, 0]
         others = _match(
@@ -127,7 +136,9 @@ class Stan(NextPoiModel):
         windows, whole, by_visit = self._encode(queries)
         # Queries of one user share most of their visits, so each visit's distances are taken once.
         _, first, inverse = np.unique(windows.rows, return_index=True, return_inverse=True)
-        points, table, blocks = windows.point.flatten(0, 1)[first], self.network.pois.weight, []
+        points = windows.point.flatten(0, 1)[first]
+        table = self.network.pois.weight
+        blocks = []
         visit = self.tensor(inverse.reshape(windows.rows.shape))
         size = max(_VALUES_PER_BLOCK // windows.rows.size, 1)
         for vectors, places in zip(table.split(size), self._points.split(size), strict=True):
@@ -142,12 +153,13 @@ class Stan(NextPoiModel):
         return Windows(queries.log, queries.last, lengths, queries.known_user, self.device)
 
     def _encode(self, queries: Queries) -> tuple[Windows, Tensor, Tensor]:
-        windows, now = self._windows(queries), queries.log.time[queries.last]
-        ahead = (now if queries.target_time is None else queries.target_time) - now
+        windows = self._windows(queries)
+        now = queries.log.time[queries.last]
+        ahead = np.zeros_like(now) if queries.target_time is None else queries.target_time - now
         whole, by_visit = self.network(windows, self.tensor(ahead / DAY_SECONDS))
         return windows, whole, by_visit
 
 
 def _match(whole: Tensor, by_visit: Tensor, candidates: Tensor, km: Tensor) -> Tensor:
-    """(queries, candidates) scores, from (queries, visits, candidates) distances."""
+    """The (queries, candidates) scores, from the network's two outputs and (queries, visits, candidates) distances."""
     return whole @ candidates.T + ((by_visit @ candidates.T) * km).sum(dim=1)

@@ -35,6 +35,8 @@ _KERNEL = 3
 
 
 class StgcnSettings(NewPlaceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list stgcn` shows those in use."""
+
     width: PositiveInt = 64
     layers: PositiveInt = 2
     neighbours: PositiveInt = 10
@@ -61,7 +63,7 @@ class StgcnSettings(NewPlaceSettings):
 
 
 def distance_graph(catalogue: Catalogue, neighbours: int) -> sparse.csr_array:
-    """Â. The kernel's width is the median length of an edge."""
+    """The (POIs, POIs) normalised graph Â of nearest POIs. The Gaussian's width is the median length of an edge."""
     nearest = catalogue.nearest(neighbours + 1)
     one, place = np.nonzero((nearest >= 0) & (nearest != np.arange(len(catalogue))[:, None]))
     other = nearest[one, place]
@@ -72,6 +74,8 @@ def distance_graph(catalogue: Catalogue, neighbours: int) -> sparse.csr_array:
 
 
 class _Gate(nn.Module):
+    """The gated temporal convolution (P + x) ⊙ σ(Q)."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.convolution = nn.Linear(_KERNEL * width, 2 * width)
@@ -84,6 +88,8 @@ class _Gate(nn.Module):
 
 
 class _Block(nn.Module):
+    """A gated temporal convolution, a graph convolution, and another gated temporal convolution."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.before = _Gate(width)
@@ -99,7 +105,8 @@ class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: StgcnSettings) -> None:
         super().__init__()
         width = settings.width
-        self.users, self.hours = Embedding(train.n_users, width), Embedding(168, width, 0.01)
+        self.users = Embedding(train.n_users, width)
+        self.hours = Embedding(168, width, 0.01)
         self.pois = Embedding(train.n_pois, width, 0.01)
         self.graph = SparseMatrix(distance_graph(train.catalogue, settings.neighbours))
         self.blocks = nn.ModuleList(_Block(width, settings.dropout) for _ in range(settings.layers))
@@ -107,9 +114,11 @@ class _Network(nn.Module):
         """Without it, the normalised state would drown the user's vector."""
 
     def forward(self, batch: SequenceBatch) -> tuple[Tensor, Tensor]:
-        """A vector for each batch position, and one for each POI."""
-        windows, smoothed = batch.windows, self.graph(self.pois.weight)
-        states, surroundings = self.pois(windows.poi) + self.hours(windows.hour_of_week), lookup(smoothed, windows.poi)
+        """The (queries, width) vectors of the queries, and the (n_pois, width) vectors of the POIs."""
+        windows = batch.windows
+        smoothed = self.graph(self.pois.weight)
+        states = self.pois(windows.poi) + self.hours(windows.hour_of_week)
+        surroundings = lookup(smoothed, windows.poi)
         for block in self.blocks:
             states = block(states, surroundings)
         return self.state_scale * batch.pick(states) + self.users(batch.pick(windows.user)), self.pois.weight + smoothed
@@ -127,7 +136,8 @@ class Stgcn(SequenceModel):
         return _Network(train, self.settings)
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        (states, pois), targets = self.network(batch), self.tensor(self.targets[samples])
+        states, pois = self.network(batch)
+        targets = self.tensor(self.targets[samples])
         return bpr_loss_of_states(states, pois, targets, self.other_pois(targets))
 
     def window_scores(self, batch: SequenceBatch) -> Tensor:

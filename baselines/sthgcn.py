@@ -41,8 +41,10 @@ from bench.kit.training import DropRate, Schedule, Share
 
 
 class SthgcnSettings(NextPoiSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list sthgcn` shows those in use."""
+
     width: PositiveInt = 48
-    """Of each of a check-in's five embeddings."""
+    """The width of each of a check-in's five embeddings."""
     frequencies: PositiveInt = 16
     heads: PositiveInt = 2
     inner_width: PositiveInt = 192
@@ -109,9 +111,12 @@ class _Intervals(nn.Module):
 
 
 class _Post(nn.Module):
+    """Post of the equations: L2 scaling, BatchNorm, randomised ReLU and dropout."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.norm, self.dropout = nn.BatchNorm1d(width), Dropout(dropout)
+        self.norm = nn.BatchNorm1d(width)
+        self.dropout = Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         self.norm.train(self.training and len(states) > 1)  # One row has no statistics.
@@ -125,11 +130,13 @@ class _Pooling(nn.Module):
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, Dropout(dropout)
-        self.key, self.value = nn.Linear(width, heads * width), nn.Linear(width, heads * width)
+        self.heads = heads
+        self.dropout = Dropout(dropout)
+        self.key = nn.Linear(width, heads * width)
+        self.value = nn.Linear(width, heads * width)
 
     def lift(self, layer: nn.Linear, intervals: _Intervals) -> Tensor:
-        """(heads, width, message) matrices that apply the layer to a message in that form."""
+        """The (heads, width, message) matrices that apply the layer to a message in that form."""
         weight = layer.weight
         return torch.cat([weight, weight @ intervals.matrix.T, layer.bias[:, None]], 1).unflatten(0, (self.heads, -1))
 
@@ -140,6 +147,8 @@ class _Pooling(nn.Module):
 
 
 class _TrajectoryEncoder(_Pooling):
+    """Pools the messages m_j of each trajectory's check-ins into its vector h."""
+
     def __init__(self, width: int, settings: SthgcnSettings) -> None:
         super().__init__(width, settings.heads, 0.1)
         self.seeds = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.heads, width)))
@@ -163,27 +172,32 @@ class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: SthgcnSettings) -> None:
         super().__init__()
         sizes = (train.n_users, train.n_pois, train.n_categories, 7, 24)
-        self.window, width, heads = settings.window, len(sizes) * settings.width, settings.heads
+        self.window = settings.window
+        width = len(sizes) * settings.width
+        heads = settings.heads
         self.tables = nn.ModuleList(Embedding(size, settings.width, settings.embedding_std) for size in sizes)
         self.intervals = _Intervals(width, settings.frequencies)
-        self.of_prefix, self.of_neighbour = _TrajectoryEncoder(width, settings), _TrajectoryEncoder(width, settings)
+        self.of_prefix = _TrajectoryEncoder(width, settings)
+        self.of_neighbour = _TrajectoryEncoder(width, settings)
         self.link_types = nn.Parameter(torch.randn(2, width) * settings.embedding_std)
-        self.query, self.skip = nn.Linear(width, heads * width), nn.Linear(width, heads * width)
+        self.query = nn.Linear(width, heads * width)
+        self.skip = nn.Linear(width, heads * width)
         self.across = _Pooling(width, heads, 0.1)
         self.finish = nn.Sequential(nn.Linear(heads * width, width), _Post(width, settings.dropout))
         self.output = nn.Linear(width, train.n_pois)
 
     def forward(self, neighbourhoods: Neighbourhoods, last: np.ndarray) -> Tensor:
-        sessions, linked = neighbourhoods.sessions, neighbourhoods.of(last)
+        sessions = neighbourhoods.sessions
+        linked = neighbourhoods.of(last)
         links = Ragged.from_lengths(linked.lengths - 1, np.delete(linked.values, linked.offsets[:-1]))
         distinct, numbered = links.renumbered()
-        prefix, neighbours = (
-            self._encode(self.of_prefix, sessions, last),
-            self._encode(self.of_neighbour, sessions, distinct),
-        )
+        prefix = self._encode(self.of_prefix, sessions, last)
+        neighbours = self._encode(self.of_neighbour, sessions, distinct)
 
-        asker, other = last[links.owner], links.values
-        types = self._tensor(np.eye(2)[1 * (sessions.log.user[asker] == sessions.log.user[other])])
+        asker = last[links.owner]
+        other = links.values
+        is_own = sessions.log.user[asker] == sessions.log.user[other]
+        types = self._tensor(np.eye(2)[is_own.astype(int)])
         vectors = rows_of(neighbours, self._tensor(numbered.values)) + types @ self.link_types
         messages = self._messages([vectors], sessions.mean_time, sessions.centroid, asker, other)
         query = self.query(prefix).unflatten(1, (self.across.heads, -1)) / prefix.shape[1] ** 0.5
@@ -192,7 +206,8 @@ class _Network(nn.Module):
         return self.finish((self.skip(prefix) + pooled.flatten(1)) / 2)
 
     def _encode(self, encoder: _TrajectoryEncoder, sessions: Sessions, trajectories: np.ndarray) -> Tensor:
-        log, members = sessions.log, sessions.members(trajectories, self.window)
+        log = sessions.log
+        members = sessions.members(trajectories, self.window)
         rows = members.values
         columns = (log.user, log.poi, log.category, log.weekday, log.hour)
         fields = [table(self._tensor(column[rows])) for table, column in zip(self.tables, columns, strict=True)]
@@ -202,6 +217,7 @@ class _Network(nn.Module):
     def _messages(
         self, vectors: list[Tensor], time: np.ndarray, position: np.ndarray, to: np.ndarray, source: np.ndarray
     ) -> Tensor:
+        """The messages from the rows `source` to the rows `to`, each as [vector; cosines of the intervals; 1]."""
         km = np.nan_to_num(distance_km(*position[to].T, *position[source].T))
         cosines = self.intervals(self._tensor(np.column_stack([(time[to] - time[source]) / 3600, km])))
         return torch.cat([*vectors, cosines, cosines.new_ones(len(cosines), 1)], dim=1)
@@ -239,7 +255,8 @@ class Sthgcn(NextPoiModel):
         return self.make_batches(np.argsort(self.queries.user, kind="stable"), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        output, targets = self.network.output, self.tensor(self.targets[batch])
+        output = self.network.output
+        targets = self.tensor(self.targets[batch])
         states = self._states(self.queries[batch])
         return softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing)
 

@@ -39,11 +39,15 @@ from bench.kit.sequences import NewPlaceSettings, SequenceBatch, SequenceModel
 from bench.kit.training import DropRate
 from bench.kit.windows import Windows
 
-_SPANS, _SQUARES_KM = (1, 4, 16), (0.5, 4)
-_HEADS, _BUCKETS = 2, 16
+_SPANS = (1, 4, 16)
+_SQUARES_KM = (0.5, 4)
+_HEADS = 2
+_BUCKETS = 16
 
 
 class StpRecSettings(NewPlaceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list stprec` shows those in use."""
+
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     window: PositiveInt = 30
     negatives: PositiveInt = 256
@@ -72,11 +76,9 @@ class StpRecSettings(NewPlaceSettings):
 
 
 def _bucket(values: Tensor, smallest: float, largest: float) -> Tensor:
-    return (
-        ((values / smallest).clamp(min=1).log() * (_BUCKETS / math.log(largest / smallest)))
-        .clamp(max=_BUCKETS - 1)
-        .long()
-    )
+    """Each value's bucket, on a logarithmic scale from `smallest` to `largest`."""
+    position = (values / smallest).clamp(min=1).log() * (_BUCKETS / math.log(largest / smallest))
+    return position.clamp(max=_BUCKETS - 1).long()
 
 
 class _Network(nn.Module):
@@ -84,18 +86,21 @@ class _Network(nn.Module):
 
     def __init__(self, train: Checkins, settings: StpRecSettings) -> None:
         super().__init__()
-        width, catalogue = settings.width, train.catalogue
+        width = settings.width
+        catalogue = train.catalogue
         self.grids = [Grid(catalogue.lat, catalogue.lon, side_km) for side_km in _SQUARES_KM]
         described = [catalogue.category, *(grid.cell(catalogue.lat, catalogue.lon) for grid in self.grids)]
         self.register_buffer("described", torch.tensor(np.stack(described)), persistent=False)
         self.sides = nn.ModuleList(Embedding(size, width, 0.02) for size in (train.n_categories, *map(len, self.grids)))
-        self.users, self.pois = Embedding(train.n_users, width), Embedding(train.n_pois, width, 0.02)
+        self.users = Embedding(train.n_users, width)
+        self.pois = Embedding(train.n_pois, width, 0.02)
         self.hours = Embedding(168, width, 0.02)
         self.streams = nn.ModuleList(TransformerLayer(width, _HEADS, width, settings.dropout) for _ in _SPANS)
         self.gap_bias, self.distance_bias = (
             nn.Parameter(torch.zeros(len(_SPANS) * _HEADS, _BUCKETS)) for _ in range(2)
         )
-        self.mixture, self.dropout = nn.Parameter(torch.zeros(len(_SPANS))), Dropout(settings.dropout)
+        self.mixture = nn.Parameter(torch.zeros(len(_SPANS)))
+        self.dropout = Dropout(settings.dropout)
 
     def poi_vectors(self) -> Tensor:
         return sum((table(rows) for table, rows in zip(self.sides, self.described, strict=True)), self.pois.weight)
@@ -105,7 +110,8 @@ class _Network(nn.Module):
         sides = [windows.category, *(to_tensor(grid.cell(*windows.coordinates), windows.device) for grid in self.grids)]
         visits = lookup(self.pois.weight, windows.poi) + self.hours(windows.hour_of_week)
         visits = self.dropout(sum((table(rows) for table, rows in zip(self.sides, sides, strict=True)), visits))
-        mixed, earlier = self.users(batch.pick(windows.user)), visits.new_ones(visits.shape[1], visits.shape[1]).tril()
+        mixed = self.users(batch.pick(windows.user))
+        earlier = visits.new_ones(visits.shape[1], visits.shape[1]).tril()
         biases = (self._biases(windows) + causal_mask(visits)).chunk(len(_SPANS), dim=1)
         for span, stream, bias, share in zip(_SPANS, self.streams, biases, self.mixture.softmax(dim=0), strict=True):
             recent = earlier.triu(1 - span)
@@ -113,7 +119,7 @@ class _Network(nn.Module):
         return mixed
 
     def _biases(self, windows: Windows) -> Tensor:
-        """(windows, streams · heads, positions, positions)."""
+        """The (windows, streams · heads, positions, positions) attention biases for time gaps and distances."""
         gaps = _bucket((windows.days[:, :, None] - windows.days[:, None]).abs(), 1 / 1440, 365)
         distances = _bucket(distances_km(windows.point, windows.point), 0.01, 100)
         table = (self.gap_bias[:, :, None] + self.distance_bias[:, None]).flatten(1)
@@ -133,7 +139,9 @@ class StpRec(SequenceModel):
         return _Network(train, self.settings)
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        states, pois, targets = self.network(batch), self.network.poi_vectors(), self.tensor(self.targets[samples])
+        states = self.network(batch)
+        pois = self.network.poi_vectors()
+        targets = self.tensor(self.targets[samples])
         negatives = torch.randint(len(pois), (self.settings.negatives,), device=self.device)
         positive = (states * rows_of(pois, targets)).sum(dim=1)
         return sampled_softmax_loss(positive, states @ rows_of(pois, negatives).T, targets, negatives)

@@ -43,7 +43,7 @@ _QUESTIONS_AT_ONCE = 24
 
 class TallRecSettings(NextPoiSettings):
     backbone: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    """A Hugging Face name, or a folder."""
+    """The language model, as a Hugging Face name or a folder."""
     retriever: str = "ease"
     shortlist: PositiveInt = 20
     window: PositiveInt = 10
@@ -80,11 +80,15 @@ class Prompts:
     """
 
     def __init__(self, train: Checkins, window: int) -> None:
-        self._catalogue, self._window = train.catalogue, window
+        self._catalogue = train.catalogue
+        self._window = window
         self._areas = Grid(train.catalogue.lat, train.catalogue.lon, _AREA_KM)
 
     def write(self, query: Queries, candidates: np.ndarray) -> tuple[str, list[str]]:
-        log, rows, known = query.log, query.history(self._window).values, self._catalogue
+        """The history part of one query's prompt, and a question for each candidate."""
+        log = query.log
+        rows = query.history(self._window).values
+        known = self._catalogue
         visited = self._describe(log.category[rows], log.lat[rows], log.lon[rows])
         places = self._describe(known.category[candidates], known.lat[candidates], known.lon[candidates])
         km = distance_km(known.lat[candidates, None], known.lon[candidates, None], log.lat[rows], log.lon[rows])
@@ -127,9 +131,11 @@ class TallRec(NextPoiModel):
         return f"{settings.backbone.rsplit('/')[-1]}; reranks the top {settings.shortlist} of {settings.retriever}"
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
-        settings, peft = self.settings, require_text_extra("peft")
+        settings = self.settings
+        peft = require_text_extra("peft")
         assert context.retrieve is not None
-        self._retrieve, self._new_places_only = context.retrieve, context.task != "next"
+        self._retrieve = context.retrieve
+        self._new_places_only = context.task != "next"
         self._tokenizer, backbone = load_pretrained(settings.backbone, "AutoModelForCausalLM")
         self._answers = [self._answer_token(word) for word in ("No", "Yes")]
         self._prompts = Prompts(train, settings.window)
@@ -162,11 +168,12 @@ class TallRec(NextPoiModel):
         return -np.argsort(order, axis=1)
 
     def _judge(self, query: Queries, candidates: np.ndarray) -> np.ndarray:
-        """The history is read once, and equal questions are asked once."""
+        """The (candidates,) scores for one query. The history is read once, and equal questions are asked once."""
         history, questions = self._prompts.write(query, candidates)
         distinct, of_candidate = np.unique(questions, return_inverse=True)
         no, yes = self.network.get_output_embeddings().weight[self._answers]
-        tokens, scores = [self._tokens(text) for text in distinct], np.empty(len(distinct))
+        tokens = [self._tokens(text) for text in distinct]
+        scores = np.empty(len(distinct))
         by_length = np.argsort([*map(len, tokens)], kind="stable")
         with _LinearByOneDnn():
             read = self._decoder(input_ids=self.tensor(np.array([self._tokens(history)])), use_cache=True)
@@ -177,7 +184,7 @@ class TallRec(NextPoiModel):
         return scores[of_candidate]
 
     def _final_states(self, prompts: Sequence[list[int]], past: Any = None) -> Tensor:
-        """Padding follows the prompt, where causal attention never sees it."""
+        """The (prompts, width) states of the last tokens. Padding follows them, so causal attention never sees it."""
         tokens = nn.utils.rnn.pad_sequence([self.tensor(np.array(prompt)) for prompt in prompts], batch_first=True)
         states = self._decoder(input_ids=tokens, past_key_values=past, use_cache=past is not None).last_hidden_state
         return states[range(len(prompts)), [len(prompt) - 1 for prompt in prompts]]
@@ -196,9 +203,11 @@ class TallRec(NextPoiModel):
         return tokens[0]
 
     def _draw_examples(self, train: Checkins) -> list[tuple[list[int], int]]:
+        """Pairs of a prompt's tokens and its label, which is 1 for a first visit and 0 for an unvisited place."""
         examples = []
         for sample in self.rng.permutation(np.flatnonzero(first_visits(self.queries, self.targets))):
-            query, target = self.queries[sample : sample + 1], self.targets[sample]
+            query = self.queries[sample : sample + 1]
+            target = self.targets[sample]
             unvisited = np.setdiff1d(np.arange(train.n_pois), train.visited[query.user].indices)
             if len(unvisited):
                 history, questions = self._prompts.write(query, np.array([self.rng.choice(unvisited), target]))

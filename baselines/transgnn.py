@@ -32,20 +32,24 @@ from bench.kit.pairwise import PairwiseModel
 from bench.kit.sampled_attention import SampledAttention, Samples, best_matches
 from bench.kit.training import TrainingSettings
 
-_HEADS, _MAX_HOPS, _DAMPING = 4, 4, 0.85
+_HEADS = 4
+_MAX_HOPS = 4
+_DAMPING = 0.85
 
 
 class TransGnnSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list transgnn` shows those in use."""
+
     width: Annotated[int, Field(gt=0, multiple_of=_HEADS)] = 64
     layers: PositiveInt = 3
-    """Transformer layers."""
+    """The number of Transformer layers. A graph layer stands between each two."""
     samples: PositiveInt = 5
     alpha: NonNegativeFloat = 0.5
     resample_every: PositiveInt = 5
     attention_scale: PositiveFloat = 0.1
     linear_graph_layers: bool = True
     l2: NonNegativeFloat = 2e-2
-    """On the batch's final vectors. The layers could undo a penalty on the embeddings."""
+    """The L2 penalty on the batch's final vectors. The layers could undo a penalty on the embeddings."""
     learning_rate: PositiveFloat = 5e-3
     epochs: PositiveInt = 80
     validate_every: PositiveInt = 2
@@ -75,8 +79,9 @@ class TransGnnSettings(TrainingSettings):
 
 
 def page_rank(graph: sparse.csr_array) -> np.ndarray:
-    """Scaled to a mean of 1."""
-    steps, rank = normalise_rows(graph), np.ones(graph.shape[0])
+    """The (nodes,) PageRank values, scaled to a mean of 1."""
+    steps = normalise_rows(graph)
+    rank = np.ones(graph.shape[0])
     for _ in range(50):
         rank = _DAMPING * (rank @ steps)
         rank += 1 - rank.mean()
@@ -96,7 +101,9 @@ class _Network(nn.Module):
 
     def __init__(self, train: Checkins, settings: TransGnnSettings) -> None:
         super().__init__()
-        self.settings, self.graph, width = settings, bipartite(train.visited), settings.width
+        self.settings = settings
+        self.graph = bipartite(train.visited)
+        width = settings.width
         nodes = self.graph.shape[0]
         self.table = xavier_table(train.n_users, train.n_pois, width=width)
         self.smooth = SparseMatrix(normalise_symmetrically(self.graph + sparse.csr_array(sparse.identity(nodes))))
@@ -109,8 +116,9 @@ class _Network(nn.Module):
         self.degree_code, self.rank_code, self.hop_code = (_position_code(width) for _ in range(3))
         self.transformers = nn.ModuleList(SampledAttention(width, _HEADS) for _ in range(settings.layers))
         mixers = [nn.Linear(2 * width, width, bias=False) for _ in range(settings.layers - 1)]
-        for mixer in mixers if settings.linear_graph_layers else []:
-            mixer.weight.data = torch.eye(2 * width)[width:].clone()
+        if settings.linear_graph_layers:
+            for mixer in mixers:
+                mixer.weight.data = torch.eye(2 * width)[width:].clone()
         self.mixers = nn.ModuleList(mixers)
         self.activation = nn.Identity() if settings.linear_graph_layers else nn.ReLU()
 
@@ -125,7 +133,8 @@ class _Network(nn.Module):
         self.samples = Samples(self.sampled, self.graph, _MAX_HOPS)
 
     def forward(self) -> Tensor:
-        scale, (degree, rank) = self.settings.attention_scale, self.standing
+        scale = self.settings.attention_scale
+        degree, rank = self.standing
         hops = self.hop_code(torch.arange(_MAX_HOPS + 1, dtype=degree.dtype, device=degree.device)[:, None])
         state = self.table + scale * (self.degree_code(degree) + self.rank_code(rank))
         total = torch.zeros_like(state)

@@ -31,9 +31,14 @@ _DISTANCES_PER_BLOCK = 1 << 20
 
 
 class UsgSettings(Settings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list usg` shows those in use."""
+
     alpha: Share = 0.1
+    """The weight α of friends."""
     beta: Share = 0.3
+    """The weight β of distance."""
     eta: Share = 0.05
+    """The share η of common friends, against common POIs, in a friend's weight."""
 
     paper: ClassVar = {"alpha": 0.1, "beta": 0.1, "eta": 0.05}
 
@@ -68,7 +73,8 @@ class Usg(ProfileModel):
         self._exponent = _distance_exponent(train, context.rng)
         self._points = torch.tensor(train.catalogue.points, dtype=torch.float32)
         friends = undirected(train.friends[:, 0], train.friends[:, 1], train.n_users)
-        pairs, eta = friends.tocoo(), self.settings.eta
+        pairs = friends.tocoo()
+        eta = self.settings.eta
         closeness = eta * _jaccard(friends, pairs) + (1 - eta) * _jaccard(train.visited, pairs)
         self._friends = sparse.csr_array((closeness, (pairs.row, pairs.col)), friends.shape)
 
@@ -76,7 +82,8 @@ class Usg(ProfileModel):
         visited = self.train.visited
         cosine = (visited[users] @ visited.T).toarray() / np.sqrt(np.maximum(np.diff(visited.indptr), 1))
         cosine[np.arange(len(users)), users] = 0
-        alpha, beta = self.settings.alpha * (self._friends.nnz > 0), self.settings.beta
+        alpha = self.settings.alpha if self._friends.nnz else 0
+        beta = self.settings.beta
         # Sums stand for the means: a row's divisor cancels against its maximum.
         terms = (
             cosine @ visited,
@@ -87,8 +94,9 @@ class Usg(ProfileModel):
         return np.sum([share * _over_maximum(term) for share, term in zip(shares, terms, strict=True)], axis=0)
 
     def _nearness(self, user: int) -> np.ndarray:
-        """G, which is at most 1."""
-        points, own = self._points, self.train.visited[[user]].indices
+        """The (n_pois,) geographical term G for one user, scaled so that its maximum is 1."""
+        points = self._points
+        own = self.train.visited[[user]].indices
         log_g = np.zeros(len(points))
         for block in points[own][~points[own, 0].isnan()].split(max(_DISTANCES_PER_BLOCK // len(points), 1)):
             log_g += self._exponent * distances_km(block, points).clamp_(min=_FLOOR_KM).log_().sum(dim=0).numpy()
@@ -97,8 +105,9 @@ class Usg(ProfileModel):
 
 
 def _distance_exponent(train: Checkins, rng: np.random.Generator) -> float:
-    """b, from the density of distances in a sample of pairs of one user's POIs."""
-    visits, catalogue = train.visited, train.catalogue
+    """The power law's exponent b, from the density of distances in a sample of pairs of one user's POIs."""
+    visits = train.visited
+    catalogue = train.catalogue
     degree = np.diff(visits.indptr)
     user = np.repeat(np.arange(train.n_users), degree * _PAIRS_PER_VISIT)
     one = np.repeat(visits.indices, _PAIRS_PER_VISIT)
@@ -116,7 +125,8 @@ def _distance_exponent(train: Checkins, rng: np.random.Generator) -> float:
 
 
 def _jaccard(sets: sparse.csr_array, pairs: sparse.coo_array) -> np.ndarray:
-    sizes, shared = np.diff(sets.indptr), np.ravel(sets[pairs.row].multiply(sets[pairs.col]).sum(axis=1))
+    sizes = np.diff(sets.indptr)
+    shared = np.ravel(sets[pairs.row].multiply(sets[pairs.col]).sum(axis=1))
     return shared / np.maximum(sizes[pairs.row] + sizes[pairs.col] - shared, 1)
 
 

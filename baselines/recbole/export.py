@@ -17,7 +17,8 @@ def write_atomic_files(train: Checkins, folder: Path, keep_repeats: bool) -> Non
     visits = pd.DataFrame(
         {"user_id:token": train.user[rows], "item_id:token": train.poi[rows], "timestamp:float": rows}
     )
-    attributes, pois = poi_attributes(train), np.arange(train.n_pois)
+    attributes = poi_attributes(train)
+    pois = np.arange(train.n_pois)
     triples = attributes.triples.tocoo()
     tables = {
         "inter": visits if keep_repeats else visits.drop_duplicates(["user_id:token", "item_id:token"]),

@@ -32,6 +32,7 @@ _PAIRS_PER_BLOCK = 1 << 16
 
 class RecBoleSettings(EpochSettings):
     name: str
+    """The model's name in RecBole, such as SASRec."""
     width: PositiveInt | None = None
     """RecBole's `embedding_size`. Its other sizes go in `config`."""
     batch_size: PositiveInt = 2048
@@ -103,7 +104,8 @@ class RecBole(EpochModel):
             raise ModelError(f"RecBole has no model '{self.settings.name}' that loads here. Case matters.") from error
         if kind.type not in (ModelType.GENERAL, ModelType.TRADITIONAL, ModelType.SEQUENTIAL, ModelType.KNOWLEDGE):
             raise ModelError("only RecBole's general, sequential and knowledge-aware models are supported.")
-        self._train, self._sequential = train, kind.type == ModelType.SEQUENTIAL
+        self._train = train
+        self._sequential = kind.type == ModelType.SEQUENTIAL
         write_atomic_files(train, Path.cwd(), keep_repeats=self._sequential)
         self._config = config = self._configure(context.device)
         self._batches = data_preparation(config, create_dataset(config))[0]
@@ -143,12 +145,15 @@ class RecBole(EpochModel):
         return {"user_id": self._user_ids[users]}
 
     def _sequences(self, queries: Queries) -> dict[str, np.ndarray]:
-        history, longest = queries.history(), self._config["MAX_ITEM_LIST_LENGTH"]
+        history = queries.history()
+        longest = self._config["MAX_ITEM_LIST_LENGTH"]
         items = self._item_ids[queries.log.poi[history.values]]
-        lists, lengths = np.zeros((len(queries), longest), np.int64), np.ones(len(queries), np.int64)
+        lists = np.zeros((len(queries), longest), np.int64)
+        lengths = np.ones(len(queries), np.int64)
         for query, own in enumerate(np.split(items, history.offsets[1:-1])):
             latest = own[own > 0][-longest:]
-            lists[query, : len(latest)], lengths[query] = latest, max(len(latest), 1)
+            lists[query, : len(latest)] = latest
+            lengths[query] = max(len(latest), 1)
         return self._who(queries.known_user) | {"item_id_list": lists, "item_length": lengths}
 
     def _predict(self, fields: dict[str, np.ndarray]) -> np.ndarray:
@@ -158,7 +163,9 @@ class RecBole(EpochModel):
         try:
             scores = self.network.full_sort_predict(asking)
         except NotImplementedError:
-            size, items, blocks = max(_PAIRS_PER_BLOCK // self._n_items, 1), torch.arange(self._n_items), []
+            size = max(_PAIRS_PER_BLOCK // self._n_items, 1)
+            items = torch.arange(self._n_items)
+            blocks = []
             for start in range(0, len(asking), size):
                 pairs = asking[start : start + size].repeat_interleave(self._n_items)
                 pairs["item_id"] = items.repeat(len(pairs) // self._n_items).to(self._config["device"])

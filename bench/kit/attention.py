@@ -24,7 +24,9 @@ def attend(
     dropout mask.
     """
     if keys.dim() == 2:
-        keys, values = keys[:, None], None if values is None else values[:, None]
+        keys = keys[:, None]
+        if values is not None:
+            values = values[:, None]
     if has_kernels(queries):
         return _FusedAttention.apply(queries, keys, values, kept, lists)
     owner = lists.owner
@@ -39,7 +41,7 @@ def attend(
 
 @torch.no_grad()
 def dots(vectors: Tensor, lists: Lists, table: Tensor) -> Tensor:
-    """For each entry, its list's vector · its row. It has no gradient."""
+    """The (entries,) dot products of each list's vector with each of its rows of `table`. They have no gradient."""
     if not has_kernels(table):
         return (vectors[lists.owner] * table[lists.rows]).sum(dim=1)
     products = table.new_empty(1, len(lists.rows))
@@ -59,7 +61,9 @@ def mean_of(lists: Lists, table: Tensor) -> Tensor:
 class _FusedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, weights: Tensor, lists: Lists) -> Tensor:
-        ctx.lists, ctx.weights, ctx.shape = lists, array_of(weights)[None], table.shape
+        ctx.lists = lists
+        ctx.weights = array_of(weights)[None]
+        ctx.shape = table.shape
         return lists.pool(table.detach(), weights)
 
     @staticmethod
@@ -76,12 +80,15 @@ class _FusedAttention(torch.autograd.Function):
     def forward(
         ctx: Any, queries: Tensor, keys: Tensor, values: Tensor | None, kept: Tensor | None, lists: Lists
     ) -> Tensor:
-        ctx.lists, ctx.pools_keys, values = lists, values is None, keys if values is None else values
-        offsets, rows, threads = array_of(lists.offsets), array_of(lists.rows), torch.get_num_threads()
-        weights, pooled = (
-            queries.new_empty(queries.shape[1], len(rows)),
-            queries.new_zeros(*queries.shape[:2], values.shape[2]),
-        )
+        ctx.lists = lists
+        ctx.pools_keys = values is None
+        if values is None:
+            values = keys
+        offsets = array_of(lists.offsets)
+        rows = array_of(lists.rows)
+        threads = torch.get_num_threads()
+        weights = queries.new_empty(queries.shape[1], len(rows))
+        pooled = queries.new_zeros(*queries.shape[:2], values.shape[2])
         _dots(offsets, rows, array_of(queries), array_of(keys), weights.numpy(), threads)
         _subtract_maxima(offsets, weights.numpy())
         _normalise(offsets, weights.exp_().numpy())
@@ -93,12 +100,12 @@ class _FusedAttention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
         queries, keys, values, weights, dropped, upstream = map(array_of, (*ctx.saved_tensors, *gradients))
-        offsets, rows, threads = array_of(ctx.lists.offsets), array_of(ctx.lists.rows), torch.get_num_threads()
-        by_query, by_key, by_logit = (
-            gradients[0].new_zeros(queries.shape),
-            gradients[0].new_zeros(keys.shape),
-            np.empty_like(weights),
-        )
+        offsets = array_of(ctx.lists.offsets)
+        rows = array_of(ctx.lists.rows)
+        threads = torch.get_num_threads()
+        by_query = gradients[0].new_zeros(queries.shape)
+        by_key = gradients[0].new_zeros(keys.shape)
+        by_logit = np.empty_like(weights)
         by_value = by_key if ctx.pools_keys else by_key.new_zeros(values.shape)
         _dots(offsets, rows, upstream, values, by_logit, threads)
         _through_softmax(offsets, weights, dropped, by_logit)
@@ -117,7 +124,8 @@ def _add_to_rows(lists: Lists, weights: np.ndarray, vectors: np.ndarray, table: 
 @once_per_log
 def _holders(lists: Lists, n_rows: int) -> list[np.ndarray]:
     """For each row of a table, the lists and the entries that hold it, as offsets and two flat arrays."""
-    offsets, rows = array_of(lists.offsets), array_of(lists.rows)
+    offsets = array_of(lists.offsets)
+    rows = array_of(lists.rows)
     by_row = sparse.csr_array((np.arange(len(rows)), rows, offsets), (len(offsets) - 1, n_rows)).tocsc()
     return [each.astype(np.int64, copy=False) for each in (by_row.indptr, by_row.indices, by_row.data)]
 
@@ -139,7 +147,8 @@ def _dots(
 def _subtract_maxima(offsets: np.ndarray, logits: np.ndarray) -> None:
     for of_head in logits:
         for owner in range(len(offsets) - 1):
-            own, top = of_head[offsets[owner] : offsets[owner + 1]], logits.dtype.type(-np.inf)
+            own = of_head[offsets[owner] : offsets[owner + 1]]
+            top = logits.dtype.type(-np.inf)
             for at in range(len(own)):
                 top = max(top, own[at])
             for at in range(len(own)):
@@ -161,7 +170,8 @@ def _through_softmax(offsets: np.ndarray, weights: np.ndarray, dropped: np.ndarr
     """From the gradients of the weights after dropout, to those of the logits."""
     for head in range(len(weights)):
         for owner in range(len(offsets) - 1):
-            entries, mean = range(np.uint64(offsets[owner]), np.uint64(offsets[owner + 1])), weights.dtype.type(0)
+            entries = range(np.uint64(offsets[owner]), np.uint64(offsets[owner + 1]))
+            mean = weights.dtype.type(0)
             for at in entries:
                 slopes[head, at] *= dropped[head, at]
                 mean += slopes[head, at]

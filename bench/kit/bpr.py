@@ -11,7 +11,7 @@ from torch import Tensor
 from bench.kit.layers import rows_of
 from bench.kit.simd import add_scaled, array_of, dot, has_kernels, kernel, parallel_kernel
 
-_RUN = 128
+_BLOCK_ROWS = 128
 
 
 def bpr_loss(table: Tensor, batch: Tensor, l2: float = 0, scale: float = 1) -> Tensor:
@@ -26,13 +26,13 @@ def bpr_loss(table: Tensor, batch: Tensor, l2: float = 0, scale: float = 1) -> T
 
 
 def bpr_loss_of_states(states: Tensor, table: Tensor, targets: Tensor, negatives: Tensor, l2: float = 0) -> Tensor:
-    """The same, where each sample has a vector of its own for u. `negatives` is (samples, count)."""
+    """`bpr_loss` where each sample has its own vector for u, in (samples, width). `negatives` is (samples, count)."""
     own = torch.arange(len(table), len(table) + len(states), device=table.device)
     return bpr_loss(torch.cat([table, states]), torch.vstack([own, targets, negatives.T]), l2)
 
 
 def batch_l2(table: Tensor, batch: Tensor) -> Tensor:
-    """That L2 term alone, for (3, samples) rows of another table than the one that is scored."""
+    """The L2 term of `bpr_loss` alone, for (3, samples) rows of another table than the one that is scored."""
     shares = table.new_zeros(len(table)).index_add_(0, batch.flatten(), table.new_ones(batch.numel())) / batch.shape[1]
     return _HalfSquares.apply(table, shares)
 
@@ -56,7 +56,8 @@ class _HalfSquares(torch.autograd.Function):
 class _FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, batch: Tensor, l2: float, scale: float) -> Tensor:
-        margins, squares = table.new_empty(len(batch) - 2, batch.shape[1]), table.new_zeros(batch.shape)
+        margins = table.new_empty(len(batch) - 2, batch.shape[1])
+        squares = table.new_zeros(batch.shape)
         _measure(array_of(table), batch.numpy(), margins.numpy(), squares.numpy(), l2 > 0)
         ctx.factors = l2, scale
         ctx.save_for_backward(table, batch, margins.mul_(scale))
@@ -64,8 +65,11 @@ class _FusedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        (table, batch, margins), (l2, scale), outer = ctx.saved_tensors, ctx.factors, float(upstream[0])
-        slopes, by_table = margins.sigmoid() * (outer * scale / margins.numel()), table.new_empty(table.shape)
+        table, batch, margins = ctx.saved_tensors
+        l2, scale = ctx.factors
+        outer = float(upstream[0])
+        slopes = margins.sigmoid() * (outer * scale / margins.numel())
+        by_table = table.new_empty(table.shape)
         arrays = map(array_of, (table, batch, torch.vstack([-slopes.sum(dim=0), slopes]), by_table))
         _gradients(
             *arrays, *chain_entries(batch.numpy(), len(table)), outer * l2 / batch.shape[1], torch.get_num_threads()
@@ -79,16 +83,19 @@ def chain_entries(batch: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarra
 
     A row then gathers its own gradient, so sums need no lock and come out the same on every run.
     """
-    latest, earlier = np.full(n_rows, -1), np.empty_like(batch)
+    latest = np.full(n_rows, -1)
+    earlier = np.empty_like(batch)
     for role in range(len(batch)):
         for sample in range(batch.shape[1]):
-            earlier[role, sample], latest[batch[role, sample]] = latest[batch[role, sample]], role << 32 | sample
+            row = batch[role, sample]
+            earlier[role, sample] = latest[row]
+            latest[row] = role << 32 | sample
     return latest, earlier
 
 
 @numba.njit(inline="always")
 def split_entry(entry: int) -> tuple[int, int]:
-    """Its role and its sample."""
+    """An entry's role (0 for the user, 1 for the positive, more for a negative) and its sample."""
     return entry >> 32, entry & 0xFFFFFFFF
 
 
@@ -101,8 +108,9 @@ def _measure(
         positive = dot(user, table[batch[1, sample]])
         for negative in range(len(margins)):
             margins[negative, sample] = dot(user, table[batch[2 + negative, sample]]) - positive
-        for role in range(len(batch) if with_squares else 0):
-            squares[role, sample] = dot(table[batch[role, sample]], table[batch[role, sample]])
+        if with_squares:
+            for role in range(len(batch)):
+                squares[role, sample] = dot(table[batch[role, sample]], table[batch[role, sample]])
 
 
 @parallel_kernel
@@ -116,12 +124,14 @@ def _gradients(
     decay: float,
     threads: int,
 ) -> None:
-    """`slopes` is by the score of the positive, then of each negative."""
-    # Short runs of rows are dealt out in turn, since users' rows take longer than POIs'.
+    """Fill `by_table` with the gradient. `slopes` holds those by the positive's score, then by each negative's."""
+    # The threads take short blocks of rows in turn, since users' rows take longer than POIs'.
     for part in numba.prange(threads):
-        for start in range(part * _RUN, len(table), threads * _RUN):
-            for row in range(start, min(start + _RUN, len(table))):
-                total, entry, uses = by_table[row], latest[row], 0.0
+        for start in range(part * _BLOCK_ROWS, len(table), threads * _BLOCK_ROWS):
+            for row in range(start, min(start + _BLOCK_ROWS, len(table))):
+                total = by_table[row]
+                entry = latest[row]
+                uses = 0.0
                 total.fill(0)
                 while entry >= 0:
                     role, sample = split_entry(entry)
@@ -130,6 +140,7 @@ def _gradients(
                     else:
                         for other in range(len(slopes)):
                             add_scaled(total, slopes[other, sample], table[batch[1 + other, sample]])
-                    entry, uses = earlier[role, sample], uses + (1 if role < 2 else 1 / (len(slopes) - 1))
+                    entry = earlier[role, sample]
+                    uses += 1 if role < 2 else 1 / (len(slopes) - 1)
                 if decay * uses:
                     add_scaled(total, decay * uses, table[row])

@@ -13,16 +13,21 @@ from torch import Tensor
 from bench.kit.bpr import chain_entries, split_entry
 from bench.kit.simd import add_scaled, array_of, dot, parallel_kernel, prefetch
 
-_FIRST, _SECOND, _EPS = 0.9, 0.999, 1e-8
+_FIRST, _SECOND = 0.9, 0.999
+"""Adam's β₁ and β₂, the decay rates of the first and second moments."""
+_EPS = 1e-8
 _AHEAD = 4
+"""How many rows ahead to prefetch."""
 _COASTING_STEPS = 400
-"""After so many, the first moment has fallen below float64's rounding."""
+"""After this many steps without a gradient, the first moment has fallen below float64's rounding."""
 
 
 class BprAdam(torch.optim.Optimizer):
     def __init__(self, table: Tensor, learning_rate: float, l2: float) -> None:
         super().__init__([table], {"lr": learning_rate})
-        self._table, self._l2, self._steps = table.detach(), l2, 0
+        self._table = table.detach()
+        self._l2 = l2
+        self._steps = 0
         self._state = (self._table.numpy(), *torch.zeros(2, *table.shape).numpy(), np.zeros(len(table), np.int64))
         """The values, both moments, and the steps that each row has taken."""
         self._factors = table.new_zeros(64, 2).numpy()
@@ -30,13 +35,17 @@ class BprAdam(torch.optim.Optimizer):
 
     def step_on(self, batch: Tensor) -> Tensor:
         """Learn from (3, samples) rows. It returns the loss, less its L2 term."""
-        table, rows, threads = self._table, array_of(batch), torch.get_num_threads()
+        table = self._table
+        rows = array_of(batch)
+        threads = torch.get_num_threads()
         chains = chain_entries(rows, len(table))
         touched = np.flatnonzero(chains[0] >= 0)
         _coast(*self._state, touched, self._factors[: self._steps], threads)
-        margins, parts = table.new_empty(batch.shape[1]), table.new_empty(2, batch.shape[1], table.shape[1]).numpy()
+        margins = table.new_empty(batch.shape[1])
+        parts = table.new_empty(2, batch.shape[1], table.shape[1]).numpy()
         _compare(table.numpy(), rows, margins.numpy(), parts)
-        slopes, decay = array_of(margins.sigmoid() / len(margins)), self._l2 / len(margins)
+        slopes = array_of(margins.sigmoid() / len(margins))
+        decay = self._l2 / len(margins)
         _step(*self._state, touched, *chains, slopes, parts, decay, *self._next_factors(), threads)
         return F.softplus(margins).mean()
 
@@ -64,23 +73,32 @@ def _coast(
     factors: np.ndarray,
     threads: int,
 ) -> None:
-    number, width = table.dtype.type, table.shape[1]
+    """Take the steps that these rows have missed, in which they moved by their moments alone."""
+    number = table.dtype.type
+    width = table.shape[1]
     for part in numba.prange(threads):
-        roots, moves = np.empty(width, table.dtype), np.empty(width, table.dtype)
+        roots = np.empty(width, table.dtype)
+        moves = np.empty(width, table.dtype)
         for at in range(len(rows) * part // threads, len(rows) * (part + 1) // threads):
-            row, soon = rows[at], rows[min(at + _AHEAD, len(rows) - 1)]
+            row = rows[at]
+            soon = rows[min(at + _AHEAD, len(rows) - 1)]
             prefetch(table[soon])
             prefetch(means[soon])
             prefetch(squares[soon])
-            missed, value, mean, square = len(factors) - taken[row], table[row], means[row], squares[row]
+            missed = len(factors) - taken[row]
+            value = table[row]
+            mean = means[row]
+            square = squares[row]
             if not missed:
                 continue
             for column in range(width):
-                roots[column], moves[column] = np.sqrt(square[column]), 0
+                roots[column] = np.sqrt(square[column])
+                moves[column] = 0
             first, second = number(1), number(1)
             for step in range(taken[row], taken[row] + min(missed, _COASTING_STEPS)):
                 first, second = first * number(_FIRST), second * number(_SECOND**0.5)
-                rate, eps = factors[step, 0] * first, factors[step, 1]
+                rate = factors[step, 0] * first
+                eps = factors[step, 1]
                 for column in range(width):
                     moves[column] += rate / (roots[column] * second + eps)
             first, second = number(_FIRST**missed), number(_SECOND**missed)
@@ -95,10 +113,14 @@ def _coast(
 def _compare(table: np.ndarray, batch: np.ndarray, margins: np.ndarray, parts: np.ndarray) -> None:
     """Each margin, and its gradients by the user's row and by the negative's."""
     for sample in numba.prange(len(margins)):
-        by_user, by_negative = parts[0, sample], parts[1, sample]
-        user, positive, negative = table[batch[0, sample]], table[batch[1, sample]], table[batch[2, sample]]
+        by_user = parts[0, sample]
+        by_negative = parts[1, sample]
+        user = table[batch[0, sample]]
+        positive = table[batch[1, sample]]
+        negative = table[batch[2, sample]]
         for column in range(len(user)):
-            by_user[column], by_negative[column] = negative[column] - positive[column], user[column]
+            by_user[column] = negative[column] - positive[column]
+            by_negative[column] = user[column]
         margins[sample] = dot(by_user, by_negative)
 
 
@@ -118,22 +140,29 @@ def _step(
     eps: float,
     threads: int,
 ) -> None:
+    """Gather the gradient of each of these rows from the batch, and take one step of Adam on it."""
     number = table.dtype.type
     for part in numba.prange(threads):
         gradient = np.empty(table.shape[1], table.dtype)
         for at in range(len(rows) * part // threads, len(rows) * (part + 1) // threads):
-            row, soon = rows[at], rows[min(at + _AHEAD, len(rows) - 1)]
+            row = rows[at]
+            soon = rows[min(at + _AHEAD, len(rows) - 1)]
             prefetch(table[soon])
             prefetch(means[soon])
             prefetch(squares[soon])
-            value, mean, square, entry, uses = table[row], means[row], squares[row], latest[row], 0
+            value = table[row]
+            mean = means[row]
+            square = squares[row]
+            entry = latest[row]
+            uses = 0
             role, sample = split_entry(latest[soon])
             prefetch(parts[min(role, 1), sample])
             gradient.fill(0)
             while entry >= 0:
                 role, sample = split_entry(entry)
                 add_scaled(gradient, -slopes[sample] if role == 1 else slopes[sample], parts[min(role, 1), sample])
-                entry, uses = earlier[role, sample], uses + 1
+                entry = earlier[role, sample]
+                uses += 1
             add_scaled(gradient, decay * uses, value)
             for column in range(len(value)):
                 mean[column] += number(1 - _FIRST) * (gradient[column] - mean[column])

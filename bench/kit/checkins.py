@@ -27,9 +27,9 @@ class Catalogue:
 
     lat: np.ndarray
     lon: np.ndarray
-    """Median position in degrees, or NaN."""
+    """`lat` and `lon` hold the (n_pois,) median positions in degrees, or NaN for a POI without one."""
     category: np.ndarray
-    """Most frequent category; `len(category_names)` if it has none."""
+    """Each POI's most frequent category, or `len(category_names)` if it has none."""
     category_names: tuple[str, ...]
     """Several names may be joined by `|`, and two categories may have the same name."""
 
@@ -44,17 +44,17 @@ class Catalogue:
 
     @summary
     def points(self) -> np.ndarray:
-        """(POIs, 3) unit vectors, or NaN."""
+        """The (n_pois, 3) positions as unit vectors, or NaN for a POI without one."""
         return unit_vectors(self.lat, self.lon)
 
     @once_per_log
     def nearest(self, count: int) -> np.ndarray:
-        """(POIs, at most count) the POIs nearest to each, itself among them; -1 without a position."""
+        """The (n_pois, at most count) POIs nearest to each, itself among them. One without a position gets -1."""
         return nearest_points(self.points, np.arange(len(self)), count)
 
     @summary
     def category_tags(self) -> Ragged:
-        """For each category, and last for "none", its distinct single names by number, as listed."""
+        """Each category's tags, which are the numbers of its names between `|`. A last, empty list is for "none"."""
         numbers: dict[str, int] = {}
         lists = []
         for joined in (*self.category_names, ""):
@@ -71,30 +71,35 @@ class Catalogue:
 
     @property
     def n_tags(self) -> int:
+        """The number of distinct single names among the categories."""
         return int(self.category_tags.values.max(initial=-1)) + 1
 
 
 @dataclass(frozen=True, eq=False)
 class Checkins:
-    """A row is a check-in. Order is by row number, never by time, since equal times occur."""
+    """A log of check-ins, held as (rows,) arrays. Compare rows by number, never by time, since equal times occur.
+
+    A row number belongs to one log. The training rows are not always the first rows of `Queries.log`, so a row number
+    of one must not be used in the other. Users, POIs and categories have the same numbers in both.
+    """
 
     user: np.ndarray
-    """Below `n_users` for users seen in training. Others follow, by the time at which they appear."""
+    """Users seen in training are numbered below `n_users`. Others follow, by the time at which they appear."""
     poi: np.ndarray
-    """Position in the catalogue; `n_pois` for any POI outside it."""
+    """The POI's position in the catalogue, or `n_pois` for any POI outside it."""
     category: np.ndarray
-    """The row's own; `n_categories` if it has none, or one not seen in training."""
+    """The row's own category, or `n_categories` if it has none or one that was not seen in training."""
     time: np.ndarray
-    """Unix seconds."""
+    """The time in Unix seconds."""
     local_time: np.ndarray
-    """The same, plus the offset of the local clock."""
+    """The time in Unix seconds, plus the offset of the local clock."""
     lat: np.ndarray
     lon: np.ndarray
-    """The row's own position in degrees, or NaN."""
+    """`lat` and `lon` hold the row's own position in degrees, or NaN."""
     catalogue: Catalogue
     n_users: int
     friends: np.ndarray
-    """(pairs, 2) training users, each pair once. Under `strict`, only those known to be from the training period."""
+    """The (pairs, 2) friendships of training users, each once. `strict` keeps only those known to be from training."""
     openers_are_targets: bool
     """Whether the protocol asks for the first check-in of a trajectory."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
@@ -157,12 +162,12 @@ class Checkins:
 
     @summary
     def hour(self) -> np.ndarray:
-        """Local hour, 0 to 23."""
+        """Each row's local hour, from 0 to 23."""
         return self.local_time % DAY_SECONDS // 3600
 
     @summary
     def weekday(self) -> np.ndarray:
-        """Local weekday; Monday is 0."""
+        """Each row's local weekday. Monday is 0."""
         return (self.local_time // DAY_SECONDS + 3) % 7
 
     @summary
@@ -179,12 +184,15 @@ class Checkins:
 
     @summary
     def previous(self) -> np.ndarray:
-        """The same user's previous row, or -1."""
+        """For each row, the same user's previous row, or -1 for the user's first."""
         return previous_rows(self.user)
 
     @summary
     def opens_trajectory(self) -> np.ndarray:
-        """Whether the row is its user's first, or follows a gap of over 24 hours, or is given as a beginning."""
+        """Whether each row begins a trajectory. A user's first row always does.
+
+        Otherwise `given_openers` decides, if there are any, and without them a gap of over 24 hours does.
+        """
         if self.given_openers is not None:
             return self.given_openers | (self.previous < 0)
         return trajectory_openers(self.previous, self.time)
@@ -197,28 +205,28 @@ class Checkins:
 
     @summary
     def visit_counts(self) -> sparse.csr_array:
-        """(n_users, n_pois) check-ins of training users at catalogue POIs."""
+        """The sparse (n_users, n_pois) counts of training users' check-ins at catalogue POIs."""
         known = (self.poi < self.n_pois) & (self.user < self.n_users)
         pairs = (self.user[known], self.poi[known])
         return sparse.csr_array((np.ones(known.sum(), np.float32), pairs), shape=(self.n_users, self.n_pois))
 
     @summary
     def visited(self) -> sparse.csr_array:
-        """`visit_counts`, with 1 for any number of visits."""
+        """The sparse (n_users, n_pois) matrix that has 1 where a user has visited a POI."""
         return self.visit_counts.sign()
 
     @summary
     def popularity(self) -> np.ndarray:
-        """Check-ins at each catalogue POI."""
+        """The (n_pois,) numbers of check-ins at the catalogue's POIs."""
         return np.bincount(self.poi, minlength=self.n_pois + 1)[:-1]
 
     @summary
     def visitors(self) -> np.ndarray:
-        """Distinct training users at each catalogue POI."""
+        """The (n_pois,) numbers of distinct training users at the catalogue's POIs."""
         return np.bincount(self.visited.indices, minlength=self.n_pois)
 
     def transitions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows before and after each step of one user between catalogue POIs."""
+        """The rows before, and the rows after, each step of one user from a catalogue POI to a catalogue POI."""
         known = self.poi < self.n_pois
         after = np.flatnonzero((self.previous >= 0) & known & known[self.previous])
         return self.previous[after], after
@@ -233,6 +241,7 @@ def previous_rows(user: np.ndarray) -> np.ndarray:
 
 
 def trajectory_openers(previous: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Whether each row is its user's first, or follows a gap of over 24 hours."""
     return (previous < 0) | (time - time[previous] > TRAJECTORY_GAP_SECONDS)
 
 

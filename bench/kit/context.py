@@ -16,28 +16,31 @@ from bench.kit.queries import Queries
 
 @dataclass
 class Context:
+    """The run's options, and the model's way to validate and to report while it is fitted."""
+
     task: str
-    """`next` or `topk`. One fit serves `topk` and `ctr`."""
+    """The task to fit for, which is `next` or `topk`. One fit serves both `topk` and `ctr`."""
     rng: np.random.Generator
-    """Seeded for this run, as torch's own generator is."""
+    """A NumPy generator that is seeded for this run, as torch's own generator is."""
     validate: Callable[[], float]
-    """The model's primary metric, as it now stands, on a fixed sample of validation queries."""
+    """Scores a fixed sample of validation queries with the model as it now stands, and returns the primary metric."""
     cache_dir: Path
-    """For what is costly to make and does not depend on the run."""
+    """A folder for files that are costly to make and do not depend on the run."""
     device: str = "cpu"
     target_time: bool = False
     """Whether queries carry their target's time."""
     retrieve: Callable[[Queries], np.ndarray] | None = None
-    """For a re-ranker, the scores of its fitted retriever."""
+    """For a re-ranker, a function that gives the (queries, n_pois) scores of its fitted retriever."""
     progress: Callable[[float, str], None] = lambda share, text: None
     """Takes the share of the fit that is done, and a few words on where it stands."""
     clock: Callable[[], float] = time.perf_counter
-    """Seconds. It waits for the device first."""
+    """Returns the time in seconds, once the device has finished its work."""
     last_epoch: int | None = None
     """Where to stop, without validating, in a fit on the whole log. Validation chose it in an earlier fit."""
     is_restoring: bool = False
     """Whether stored weights will follow, so that `build` need not prepare training samples."""
     epoch_spans: list[tuple[float, float]] = field(default_factory=list)
+    """The start and end of each epoch, by `clock`."""
     best_epoch: int | None = None
     """The epoch, from 1, whose weights were kept."""
     history: list[dict[str, float | None]] = field(default_factory=list)
@@ -60,7 +63,8 @@ class Context:
         In a loop that does not use `epoch`, a name that is logged again begins the next epoch.
         """
         for name, given in {**(values or {}), **more}.items():
-            value, epoch = float(given), self._epoch_of(name)
+            value = float(given)
+            epoch = self._epoch_of(name)
             if not self.history or self.history[-1]["epoch"] != epoch:
                 self.history.append({"epoch": epoch})
             self.history[-1][name] = value if math.isfinite(value) else None
@@ -72,6 +76,5 @@ class Context:
             raise ModelError("`context.log` counts the epochs itself. Log this figure under another name.")
         if self._epochs_begun:
             return self._epochs_begun
-        if not self.history or name in self.history[-1]:
-            return len(self.history) + 1
-        return len(self.history)
+        begins_an_epoch = not self.history or name in self.history[-1]
+        return len(self.history) + 1 if begins_an_epoch else len(self.history)

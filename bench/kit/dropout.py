@@ -12,6 +12,8 @@ from bench.kit.simd import array_of, has_kernels, parallel_kernel
 
 
 class Dropout(nn.Module):
+    """A replacement for `nn.Dropout` that is faster on a CPU."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -29,7 +31,9 @@ class _Drop(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, rate: float, seed: int) -> Tensor:
-        ctx.arguments, given, kept = (rate, seed), array_of(values).ravel(), values.new_empty(values.shape)
+        ctx.arguments = (rate, seed)
+        given = array_of(values).ravel()
+        kept = values.new_empty(values.shape)
         _drop(given, np.uint32(rate * 2**32), given.dtype.type(1 / (1 - rate)), np.uint32(seed), kept.numpy().ravel())
         return kept
 

@@ -16,7 +16,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Embeddings:
-    """(POIs, width) vectors by name. Each is drawn in two dimensions, coloured by category."""
+    """Named (POIs, width) tables of vectors. Each is drawn in two dimensions, coloured by category."""
 
     title: str
     views: Mapping[str, np.ndarray]
@@ -24,11 +24,13 @@ class Embeddings:
 
 @dataclass(frozen=True)
 class Layer:
+    """One set of points on the map of a case study."""
+
     name: str
     positions: np.ndarray
-    """(points, 2) latitudes and longitudes."""
+    """The (points, 2) latitudes and longitudes."""
     weights: np.ndarray | None = None
-    """From 0 to 1. They size the points."""
+    """The (points,) weights, from 0 to 1, which set the sizes of the points."""
 
 
 @dataclass(frozen=True)

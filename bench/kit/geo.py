@@ -9,18 +9,18 @@ _SAME_TOWN_DEGREES = 0.5
 
 
 def unit_vectors(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """(..., 3) points on the unit sphere. Straight lines between them order as distances do."""
+    """The (..., 3) points on the unit sphere. Straight lines between them are in the order of the distances."""
     lat, lon = np.radians(lat), np.radians(lon)
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def distance_km(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lon: np.ndarray) -> np.ndarray:
-    """Great-circle distance."""
+    """The great-circle distances between positions in degrees. The arrays are broadcast against each other."""
     return km_between(unit_vectors(lat, lon), unit_vectors(other_lat, other_lon))
 
 
 def km_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The same, of unit vectors."""
+    """The great-circle distances between (..., 3) unit vectors."""
     chord = np.linalg.norm(points - others, axis=-1)
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / 2, 1))
 
@@ -65,7 +65,7 @@ class Grid:
 
 
 def nearest_points(points: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
-    """(chosen, at most count) of the `points` nearest to each chosen one, nearest first; -1 without a position."""
+    """The (chosen, at most count) points nearest to each chosen one, nearest first. One without a position gets -1."""
     from scipy.spatial import KDTree  # Slow to import, and not needed when all results are stored.
 
     placed = np.flatnonzero(~np.isnan(points[:, 0]))

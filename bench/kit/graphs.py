@@ -44,7 +44,7 @@ class Lists(nn.Module):
 
 
 class WeightedLists(Lists):
-    """The rows of a sparse matrix."""
+    """A sparse matrix, as each row's list of columns with their weights."""
 
     weights: Tensor
 
@@ -54,7 +54,7 @@ class WeightedLists(Lists):
         self.register_buffer("weights", to_tensor(rows.data, device).to(torch.get_default_dtype()), persistent=False)
 
     def forward(self, table: Tensor) -> Tensor:
-        """matrix @ table, without a gradient."""
+        """The product of the matrix and a (columns, width) table. It has no gradient; `SparseMatrix` has one."""
         if not has_kernels(table):
             return self.pool(table.detach().contiguous(), self.weights)
         product = table.new_zeros(len(self.offsets) - 1, table.shape[1])
@@ -71,8 +71,11 @@ def add_sums(
     for part in numba.prange(threads):
         for owner in share_of_lists(offsets, part, threads):
             start, stop = offsets[owner], offsets[owner + 1]
-            for head in range(len(weights) if stop > start else 0):
-                total, own = sums[owner, min(head, sums.shape[1] - 1)], table[:, min(head, table.shape[1] - 1)]
+            if start == stop:
+                continue
+            for head in range(len(weights)):
+                total = sums[owner, min(head, sums.shape[1] - 1)]
+                own = table[:, min(head, table.shape[1] - 1)]
                 add_rows(total, weights[head, start:stop], own, rows[start:stop])
 
 
@@ -92,7 +95,8 @@ class SparseMatrix(nn.Module):
 
     def __init__(self, matrix: sparse.sparray, device: str | torch.device = "cpu") -> None:
         super().__init__()
-        self.matrix, self.transpose = WeightedLists(matrix, device), WeightedLists(matrix.T, device)
+        self.matrix = WeightedLists(matrix, device)
+        self.transpose = WeightedLists(matrix.T, device)
 
     def forward(self, table: Tensor) -> Tensor:
         return _Product.apply(table, self.matrix, self.transpose)
@@ -115,7 +119,7 @@ def normalise_rows(matrix: sparse.sparray) -> sparse.csr_array:
 
 
 def normalise_symmetrically(matrix: sparse.sparray) -> sparse.csr_array:
-    """A_ij / √(D_i D_j), where D holds the row sums."""
+    """The matrix of A_ij / √(D_i D_j), where D holds the row sums of A."""
     scale = np.sqrt(_inverse_row_sums(matrix))
     return sparse.csr_array(matrix.multiply(scale[:, None]).multiply(scale[None, :]))
 

@@ -17,14 +17,14 @@ RELATIONS = ("category", "cell", "region", "peak_hour", "peak_weekday")
 @dataclass(frozen=True, eq=False)
 class Attributes:
     triples: sparse.csr_array
-    """(POIs, attributes)."""
+    """The (POIs, attributes) matrix that has 1 where a POI has an attribute."""
     relation: np.ndarray
     """Each attribute's one relation, as a position in `RELATIONS`."""
 
 
 @once_per_log
 def poi_attributes(train: Checkins, cell_km: float = 0.5, region_km: float = 4) -> Attributes:
-    """Categories, two grid squares, and the commonest hour and weekday. A missing field gives no triple."""
+    """Each POI's categories, two grid squares, and commonest hour and weekday. A missing field gives no triple."""
     blocks = []
     for lists in _attribute_lists(train, (cell_km, region_km)):
         distinct, numbered = lists.renumbered()

@@ -13,12 +13,12 @@ from bench.kit.geo import EARTH_RADIUS_KM
 
 
 def to_tensor(values: np.ndarray, device: str | torch.device) -> Tensor:
-    """On the device; in the network's precision if the values are not whole numbers."""
+    """The array as a tensor on the device. Floats take the network's precision."""
     return send(torch.tensor(values, dtype=torch.get_default_dtype() if values.dtype.kind == "f" else None), device)
 
 
 def send(tensor: Tensor, device: str | torch.device) -> Tensor:
-    """From the host to the device. Only a copy from pinned memory lets the host go on without waiting for a GPU."""
+    """Copy a tensor to the device. Only a copy from pinned memory lets the host go on without waiting for a GPU."""
     return (tensor.pin_memory() if torch.device(device).type == "cuda" else tensor).to(device, non_blocking=True)
 
 
@@ -40,7 +40,7 @@ def xavier_table(*sizes: int, width: int) -> nn.Parameter:
 
 
 class Embedding(nn.Module):
-    """A table read by `lookup`."""
+    """An embedding table that gives zero for any row past its end, such as an unknown user or POI."""
 
     def __init__(self, size: int, width: int, std: float = 0.1) -> None:
         super().__init__()
@@ -54,12 +54,14 @@ class _UnitRows(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, vectors: Tensor) -> Tensor:
         lengths = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_(min=1e-12)
-        ctx.save_for_backward(unit := vectors / lengths, lengths)
+        unit = vectors / lengths
+        ctx.save_for_backward(unit, lengths)
         return unit
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        (unit, lengths), (upstream,) = ctx.saved_tensors, gradients
+        unit, lengths = ctx.saved_tensors
+        (upstream,) = gradients
         return upstream.addcmul(unit, torch.linalg.vecdot(upstream, unit)[..., None], value=-1).div_(lengths)
 
 
@@ -73,10 +75,13 @@ class TransformerLayer(nn.Module):
 
     def __init__(self, width: int, heads: int, inner: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, Dropout(dropout)
-        self.query_key_value, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.heads = heads
+        self.dropout = Dropout(dropout)
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
         self.feed_forward = nn.Sequential(nn.Linear(width, inner), nn.ReLU(), self.dropout, nn.Linear(inner, width))
-        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.first_norm = nn.LayerNorm(width)
+        self.second_norm = nn.LayerNorm(width)
 
     def forward(self, states: Tensor, bias: Tensor | None = None) -> Tensor:
         """`bias` is added to the (sequences, heads, positions, positions) logits. It also holds any mask."""
@@ -94,7 +99,7 @@ def causal_mask(states: Tensor) -> Tensor:
 
 
 def sinusoids(states: Tensor) -> Tensor:
-    """(positions, width) position codes for (sequences, positions, width) states."""
+    """The (positions, width) sinusoidal position codes for (sequences, positions, width) states."""
     _, length, width = states.shape
     rates = 10_000 ** -(torch.arange(0, width, 2, dtype=states.dtype, device=states.device) / width)
     angles = torch.arange(length, device=states.device)[:, None] * rates
@@ -102,7 +107,7 @@ def sinusoids(states: Tensor) -> Tensor:
 
 
 def distances_km(points: Tensor, others: Tensor) -> Tensor:
-    """(..., a, b) great-circle distances between (..., a, 3) and (..., b, 3) unit vectors; 0 where one is NaN."""
+    """The (..., a, b) great-circle distances of (..., a, 3) and (..., b, 3) unit vectors, with 0 where one is NaN."""
     squared = (points[..., :, None, 0] - others[..., None, :, 0]).square_()
     for axis in (1, 2):
         gap = points[..., :, None, axis] - others[..., None, :, axis]

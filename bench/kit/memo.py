@@ -25,7 +25,10 @@ def once_per_log(function: _Function) -> _Function:
     def remembered(holder: Any, *arguments: Any, **options: Any) -> Any:
         kept = vars(holder).setdefault(f"_{function.__module__}.{function.__qualname__}", {})
         key = (arguments, *options.items())
-        kept[key] = kept.pop(key) if key in kept else freeze(function(holder, *arguments, **options))
+        if key in kept:
+            kept[key] = kept.pop(key)  # It moves to the end, so that the least recently used goes first.
+        else:
+            kept[key] = freeze(function(holder, *arguments, **options))
         if len(kept) > _KEPT:
             del kept[next(iter(kept))]
         return _lent(kept[key])
@@ -37,7 +40,8 @@ class summary(Generic[_Value]):
     """A cached property whose value no caller can change for the next one."""
 
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute, self._name = compute, f"_{compute.__name__}"
+        self._compute = compute
+        self._name = f"_{compute.__name__}"
         self.__doc__ = compute.__doc__
 
     def __get__(self, holder: Any, owner: type | None = None) -> _Value:
@@ -61,6 +65,7 @@ def freeze(value: _Value) -> _Value:
 
 
 def freeze_fields(holder: object) -> None:
+    """Apply `freeze` to each attribute of an object."""
     for value in vars(holder).values():
         freeze(value)
 

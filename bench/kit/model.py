@@ -22,12 +22,16 @@ Scores: TypeAlias = "np.ndarray | Tensor"
 
 
 class Settings(BaseModel):
-    """A model's typed, frozen settings. Their defaults are the `default` preset, but for any tuned defaults."""
+    """A model's typed, frozen settings.
+
+    The values in the class are the `default` preset, except where a `tuned-defaults.json` beside the model's file
+    overrides them. `python -m bench list MODEL` shows the values that a run uses.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     paper: ClassVar[Mapping[str, Any]] = {}
-    """Where the `paper` preset differs from the defaults."""
+    """The settings in which the `paper` preset differs from the values in the class."""
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
@@ -57,6 +61,7 @@ class Model(ABC):
     uses_gpu: ClassVar[bool] = True
     """False for a model that computes on the CPU whatever the device, and whose results therefore serve any."""
     needs_coordinates: ClassVar[bool] = False
+    """Whether the model is skipped on data without positions."""
     personalised: ClassVar[bool] = True
     """False for a model that gives everyone the same answer."""
     reads_present: ClassVar[tuple[str, ...]] = ()
@@ -79,7 +84,7 @@ class Model(ABC):
 
     @abstractmethod
     def score(self, queries: Queries) -> Scores:
-        """(queries, n_pois) scores, higher being better. A row may not depend on the other queries."""
+        """Return (queries, n_pois) scores, higher being better. A row may not depend on the other queries."""
 
     def score_pairs(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> Scores:
         """The score of `poi[i]` for `queries[query[i]]`. Override it if that is cheaper than `score`."""
@@ -106,8 +111,10 @@ class Model(ABC):
         return ""
 
     def cannot_run(self, train: Checkins) -> str:
-        """Why the model has to be skipped on this data, if it has to."""
-        return "it needs coordinates." if self.needs_coordinates and np.isnan(train.catalogue.lat).all() else ""
+        """Why the model has to be skipped on this data, or empty text if it can run."""
+        if self.needs_coordinates and np.isnan(train.catalogue.lat).all():
+            return "it needs coordinates."
+        return ""
 
     def memory_bytes(self, train: Checkins) -> int:
         """Roughly what a fit needs beyond the data: by default, embeddings with their gradients and Adam's state."""
@@ -120,5 +127,5 @@ class Model(ABC):
 
 
 def join_notes(notes: Mapping[str, object]) -> str:
-    """For `Model.note`: the keys whose values are true."""
+    """Join the texts whose values are true into one note, for `Model.note`."""
     return "; ".join(text for text, applies in notes.items() if applies)

@@ -20,7 +20,11 @@ class NextPoiSettings(DecaySettings):
 
 
 class NextPoiModel(NeuralModel):
-    """A batch is an array of positions in `queries`, the training queries, and in `targets`, their answers."""
+    """Trains on next-POI queries. A subclass supplies `build_network`, `loss` and `score`.
+
+    `self.queries` holds the training queries, and `self.targets` the POIs that answer them. A batch is an array of
+    positions in both.
+    """
 
     settings: NextPoiSettings
 
@@ -29,11 +33,13 @@ class NextPoiModel(NeuralModel):
         """The untrained network."""
 
     def build(self, train: Checkins, context: Context) -> nn.Module:
-        self.rng, self.device = context.rng, context.device
+        self.rng = context.rng
+        self.device = context.device
         self.queries, self.targets = training_queries(train, context.target_time)
         if self.settings.first_visits and context.task == "topk":
             chosen = first_visits(self.queries, self.targets)
-            self.queries, self.targets = self.queries[chosen], self.targets[chosen]
+            self.queries = self.queries[chosen]
+            self.targets = self.targets[chosen]
         return self.build_network(train, context)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
@@ -41,16 +47,18 @@ class NextPoiModel(NeuralModel):
 
     def make_batches(self, samples: np.ndarray, block_size: int) -> list[np.ndarray]:
         """Shuffle into batches, keeping blocks of neighbours in `samples` together, since they share work."""
-        count, size = len(samples), self.settings.batch_size
+        count = len(samples)
+        size = self.settings.batch_size
         blocks = (np.arange(count) + self.rng.integers(block_size)) // block_size
         shuffled = samples[np.argsort(self.rng.permutation(count // block_size + 2)[blocks], kind="stable")]
         return [shuffled[start : start + size] for start in range(0, count, size)]
 
     def tensor(self, values: np.ndarray) -> Tensor:
+        """The array as a tensor on the model's device."""
         return to_tensor(values, self.device)
 
     def other_pois(self, targets: Tensor, count: int = 1) -> Tensor:
-        """(targets, count) uniform negatives. Visited POIs stay among them, since most targets are revisits."""
+        """Draw (targets, count) uniform negatives. Visited POIs stay among them, since most targets are revisits."""
         n_pois = self.queries.log.n_pois
         return (targets[:, None] + torch.randint(1, n_pois, (len(targets), count), device=targets.device)) % n_pois
 
@@ -63,6 +71,6 @@ def first_visits(queries: Queries, targets: np.ndarray) -> np.ndarray:
 
 
 def or_popularity(logits: Tensor, without_history: np.ndarray, train: Checkins) -> Tensor:
-    """Log popularity instead of these rows. In `topk`, a user may have no check-in to start from."""
+    """Replace the logits of queries without history by log popularity. In `topk`, a user may have no check-in yet."""
     logits[without_history] = torch.tensor(np.log(train.popularity)).to(logits)
     return logits

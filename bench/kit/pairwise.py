@@ -33,11 +33,14 @@ class PairwiseModel(NeuralModel):
     def batches(self, epoch: int) -> Sequence[Tensor]:
         triples = self._sampler.draw()
         triples[1:] += self._n_users
-        return triples.split(self.settings.batch_size, dim=1) if len(self._sampler) else []
+        if len(self._sampler) == 0:
+            return []
+        return triples.split(self.settings.batch_size, dim=1)
 
     def prepare_scoring(self) -> None:
         vectors = self.network().detach()
-        users, self._pois = vectors[: self._n_users], vectors[self._n_users :]
+        users = vectors[: self._n_users]
+        self._pois = vectors[self._n_users :]
         self._users = torch.cat([users, users.mean(dim=0, keepdim=True)])
 
     def score(self, queries: Queries) -> Tensor:

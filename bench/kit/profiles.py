@@ -16,11 +16,11 @@ class ProfileModel(Model):
 
     @abstractmethod
     def learn(self, train: Checkins, context: Context) -> None:
-        """What `fit` does."""
+        """Learn from the training rows. `fit` calls this once it has set `self.train`."""
 
     @abstractmethod
     def score_users(self, users: np.ndarray) -> np.ndarray:
-        """(users, n_pois) scores of distinct users, who all have training visits."""
+        """Return the (users, n_pois) scores of distinct users, who all have training visits."""
 
     def fit(self, train: Checkins, context: Context) -> None:
         self.train = train

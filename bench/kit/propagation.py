@@ -22,26 +22,32 @@ from bench.kit.simd import (
 
 
 class LightPropagation(nn.Module):
-    """E + ÂE + … + ÂᴸE, where Â = D^(−1/2) A D^(−1/2) and users come first in E."""
+    """Maps a (users + POIs, width) table E to E + ÂE + … + ÂᴸE, where Â = D^(−1/2) A D^(−1/2)."""
 
     def __init__(self, visited: sparse.csr_array, layers: int) -> None:
         super().__init__()
-        self.adjacency, self.layers = WeightedLists(normalise_symmetrically(bipartite(visited))), layers
-        users, nodes = visited.shape[0], sum(visited.shape)
+        self.adjacency = WeightedLists(normalise_symmetrically(bipartite(visited)))
+        self.layers = layers
+        users = visited.shape[0]
+        nodes = sum(visited.shape)
         self._sides = (0, users, users, nodes) if users > nodes - users else (users, nodes, 0, users)
         """Where the larger side begins and ends, then the smaller."""
 
     def forward(self, table: Tensor, rows: Tensor | None = None) -> Tensor:
         """If only some `rows` of the result will be read, the last layer may leave out the others."""
-        read = table.new_full(table.shape[:1], rows is None, dtype=torch.bool)
-        return _Series.apply(table, self, read if rows is None else read.index_fill_(0, rows.flatten(), True))
+        if rows is None:
+            is_read = table.new_ones(len(table), dtype=torch.bool)
+        else:
+            is_read = table.new_zeros(len(table), dtype=torch.bool).index_fill_(0, rows.flatten(), True)
+        return _Series.apply(table, self, is_read)
 
     def layer(self, base: Tensor, table: Tensor, wanted: Tensor, filled: Tensor) -> Tensor:
         """base + Â table. Rows that are not `wanted` may be wrong, and those of `table` not `filled` must be zero."""
         lists = self.adjacency
         if not has_kernels(table):
             return lists(table).add_(base)
-        result, (_, _, low, high) = table.new_empty(table.shape), self._sides
+        result = table.new_empty(table.shape)
+        _, _, low, high = self._sides
         shares = table.new_empty(torch.get_num_threads(), high - low, table.shape[1])
         _layer(
             *map(array_of, (lists.offsets, lists.rows, lists.weights, base, table, wanted, filled, shares, result)),
@@ -55,7 +61,8 @@ class _Series(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, graph: LightPropagation, read: Tensor) -> Tensor:
-        total, everywhere = table, torch.ones_like(read)
+        total = table
+        everywhere = torch.ones_like(read)
         ctx.arguments = graph, read, everywhere
         for layer in range(1, graph.layers + 1):
             total = graph.layer(table, total, read if layer == graph.layers else everywhere, everywhere)
@@ -63,7 +70,8 @@ class _Series(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (graph, read, everywhere), total = ctx.arguments, gradients[0]
+        graph, read, everywhere = ctx.arguments
+        total = gradients[0]
         for layer in range(graph.layers):
             total = graph.layer(gradients[0], total, everywhere, everywhere if layer else read)
         return total, None, None
@@ -94,7 +102,9 @@ def _layer(
         share.fill(0)
         for at in share_of_lists(offsets[first : last + 1], part, len(shares)):
             row = first + at
-            start, stop, total = offsets[row], offsets[row + 1], result[row]
+            start = offsets[row]
+            stop = offsets[row + 1]
+            total = result[row]
             copy_row(total, base[row])
             if wanted[row]:
                 add_rows(total, weights[start:stop], table, columns[start:stop])

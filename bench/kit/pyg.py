@@ -38,7 +38,9 @@ def hetero_graph(checkins: Checkins) -> "HeteroData":
 
 def _weighted_edges(checkins: Checkins) -> dict[tuple[str, str, str], sparse.sparray]:
     """A (sources, destinations) matrix of weights for each type of edge."""
-    n_users, n_pois, n_categories = checkins.n_users, checkins.n_pois, checkins.n_categories
+    n_users = checkins.n_users
+    n_pois = checkins.n_pois
+    n_categories = checkins.n_categories
     before, after = checkins.transitions()
     category = checkins.catalogue.category
     categorised = np.flatnonzero(category < n_categories)

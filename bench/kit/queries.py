@@ -14,6 +14,8 @@ class Queries:
 
     The log runs on past a query's cut-off, because one query's target is the next one's history. The
     methods here never look there. A model that reads `log` itself must not either.
+
+    The arrays have one entry for each query. `last` and `cutoff` are row numbers of `log`, not of the training rows.
     """
 
     log: Checkins
@@ -24,9 +26,9 @@ class Queries:
     """Rows below this number are visible, whoever made them."""
     target_time: np.ndarray | None = None
     target_local_time: np.ndarray | None = None
-    """Given only under `--target-time`."""
+    """The target's Unix time and local time. They are None unless the run has `--target-time`."""
     present: np.ndarray | None = None
-    """Given by `recommend`: (queries, 4) latitude, longitude, Unix time and local time; NaN where not told."""
+    """From `recommend`, the (queries, 4) latitude, longitude, Unix time and local time, with NaN for the unknown."""
 
     @classmethod
     def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> "Queries":
@@ -63,18 +65,19 @@ class Queries:
         return np.where(self.last < 0, self.log.n_pois, self.log.poi[self.last])
 
     def depth(self, within_trajectory: bool = False) -> np.ndarray:
-        """How many check-ins each query's user has made; or only those of the current trajectory."""
+        """How many check-ins each query's user has made, either in all or within the current trajectory."""
         log = self.log
         starts = log.trajectory_start[self.last] if within_trajectory else log.timelines.offsets[log.user[self.last]]
         return np.where(self.last < 0, 0, log.timeline_position[self.last] + 1 - starts)
 
     def history(self, limit: int | None = None, within_trajectory: bool = False) -> Ragged:
-        """Each query's own rows, oldest first; only the latest `limit` if that is given."""
-        depth, stops = self.depth(within_trajectory), self.log.timeline_position[self.last] + 1
+        """The rows of each query's user up to its cut-off, oldest first. `limit` keeps only so many of the latest."""
+        depth = self.depth(within_trajectory)
+        stops = self.log.timeline_position[self.last] + 1
         return Ragged.from_slices(self.log.timelines.values, stops - depth.clip(0, limit), stops)
 
     def sum_by_poi(self, rows: Ragged, weights: np.ndarray | None = None) -> np.ndarray:
-        """(queries, n_pois) sums of `weights` over each query's `rows`; counts if there are no weights."""
+        """The (queries, n_pois) sums of `weights` over each query's `rows`. Without weights, the rows are counted."""
         columns = self.log.n_pois + 1
         cells = rows.owner * columns + self.log.poi[rows.values]
         return np.bincount(cells, weights, minlength=len(self) * columns).reshape(len(self), columns)[:, :-1]
@@ -87,6 +90,6 @@ def training_queries(train: Checkins, with_target_time: bool = False) -> tuple[Q
 
 
 def training_rows(train: Checkins) -> np.ndarray:
-    """The rows that answer them."""
-    asked = train.previous >= 0 if train.openers_are_targets else ~train.opens_trajectory
-    return np.flatnonzero(asked & (train.poi < train.n_pois))
+    """The rows that are the targets of `training_queries`."""
+    is_target = (train.previous >= 0) if train.openers_are_targets else ~train.opens_trajectory
+    return np.flatnonzero(is_target & (train.poi < train.n_pois))

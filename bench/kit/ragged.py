@@ -22,6 +22,7 @@ class Ragged:
 
     @classmethod
     def from_lengths(cls, lengths: np.ndarray, values: np.ndarray) -> "Ragged":
+        """Cut `values` into consecutive lists of these lengths."""
         return cls(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64), values)
 
     @classmethod
@@ -61,6 +62,7 @@ class Ragged:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     def take(self, lists: np.ndarray) -> "Ragged":
+        """The lists with these numbers, in that order."""
         return Ragged.from_slices(self.values, self.offsets[lists], self.offsets[lists + 1])
 
     def renumbered(self) -> tuple[np.ndarray, "Ragged"]:

@@ -1,5 +1,7 @@
 """Attention from each node of a graph to the nodes most like it, with a code for their distance in hops."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -21,10 +23,11 @@ def best_matches(asking: Tensor, offered: Tensor, count: int, tie_order: Tensor)
     Nodes that are described alike tie exactly, so candidates are laid out in `tie_order`.
     """
     total = len(asking)
-    groups = -(-total // _GROUP)
+    groups = math.ceil(total / _GROUP)
     candidates = F.pad(offered[tie_order], (0, 0, 0, groups * _GROUP - total))
     position = tie_order.argsort()
-    found, values = [], []
+    found = []
+    values = []
     for rows in torch.arange(total, device=asking.device).split(_BLOCK_ROWS):
         similarity = asking[rows] @ candidates.T
         similarity[:, total:] = -torch.inf
@@ -43,13 +46,15 @@ class Samples(nn.Module):
 
     def __init__(self, samples: Tensor, graph: sparse.csr_array, max_hops: int) -> None:
         super().__init__()
-        chosen, codes = samples.cpu().numpy(), max_hops + 1
+        chosen = samples.cpu().numpy()
+        codes = max_hops + 1
         nodes, count = chosen.shape
         hops = np.minimum(hop_counts(graph.indptr, graph.indices, chosen), max_hops)
         # x_ij depends only on j and the hop count, so each such pair is computed once.
         pairs, lists = Ragged(np.arange(nodes + 1) * count, (chosen * codes + hops).ravel()).renumbered()
         terms = Ragged.from_padded(np.column_stack([pairs // codes, nodes + pairs % codes]))
-        self.add_codes, self.lists = SparseMatrix(incidence(terms, nodes + codes)), Lists(lists)
+        self.add_codes = SparseMatrix(incidence(terms, nodes + codes))
+        self.lists = Lists(lists)
         self.to(samples.device)
 
 
@@ -62,12 +67,14 @@ class SampledAttention(nn.Module):
         self.matrices = nn.Parameter(
             torch.stack([nn.init.xavier_uniform_(torch.empty(width, width)) for _ in range(4)])
         )
-        """W_q, W_k, W_v and W_m."""
+        """The four (width, width) matrices W_q, W_k, W_v and W_m."""
 
     def forward(self, states: Tensor, codes: Tensor, samples: Samples, scale: float = 1) -> Tensor:
-        """h + scale · t."""
-        (query, key, value, merge), by_head = self.matrices, (self.heads, states.shape[1] // self.heads)
-        asking, terms = states @ (query / by_head[1] ** 0.5), torch.cat([states, codes])
+        """Return h + scale · t for (nodes, width) states h. `codes` has a row for each number of hops."""
+        query, key, value, merge = self.matrices
+        by_head = (self.heads, states.shape[1] // self.heads)
+        asking = states @ (query / by_head[1] ** 0.5)
+        terms = torch.cat([states, codes])
         # The matrices are linear, so they are applied to nodes and codes, and not to their many pairs.
         keys, values = (samples.add_codes(terms @ matrix).unflatten(1, by_head) for matrix in (key, value))
         pooled = attend(asking.unflatten(1, by_head), samples.lists, keys, values)
@@ -78,14 +85,18 @@ class SampledAttention(nn.Module):
 def hop_counts(starts: np.ndarray, adjacent: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """The steps from each node to each of its samples in a symmetric graph; 4 for any more than 3."""
     hops = np.full(samples.shape, 4)
-    reached_from, steps = np.full(len(samples), -1), np.zeros(len(samples), np.int64)
+    reached_from = np.full(len(samples), -1)
+    steps = np.zeros(len(samples), np.int64)
     for node in range(len(samples)):
         near = adjacent[starts[node] : starts[node + 1]]
         for middle in near:
             for far in adjacent[starts[middle] : starts[middle + 1]]:
-                reached_from[far], steps[far] = node, 2
-        reached_from[near], steps[near] = node, 1
-        reached_from[node], steps[node] = node, 0
+                reached_from[far] = node
+                steps[far] = 2
+        reached_from[near] = node
+        steps[near] = 1
+        reached_from[node] = node
+        steps[node] = 0
         for place, sample in enumerate(samples[node]):
             if reached_from[sample] == node:
                 hops[node, place] = steps[sample]

@@ -33,11 +33,11 @@ class TripleSampler:
 
     @property
     def visits(self) -> Tensor:
-        """(2, pairs) user and POI."""
+        """The (2, pairs) users and the POIs that they have visited."""
         return self._pairs[:2]
 
     def negatives(self) -> Tensor:
-        """One for each of `visits`."""
+        """Draw (pairs,) POIs, one for each of `visits`, that its user has not visited."""
         user, _, first, unvisited = self._pairs
         kth = torch.randint_like(user, 2**62).remainder_(unvisited)
         if has_kernels(kth):
@@ -46,12 +46,12 @@ class TripleSampler:
         return kth + torch.searchsorted(self._keys, user * self._n_pois + kth, right=True) - first
 
     def draw(self) -> Tensor:
-        """(3, pairs) user, positive and negative, shuffled."""
+        """Draw an epoch's (3, pairs) users, visited POIs and negatives, in a random order."""
         return shuffled(torch.vstack([self.visits, self.negatives()]))
 
 
 def shuffled(samples: Tensor) -> Tensor:
-    """(fields, samples), with the samples in a random order."""
+    """Put the columns of a (fields, samples) tensor in a random order."""
     return samples.gather(1, torch.randperm(samples.shape[1], device=samples.device).expand_as(samples))
 
 
@@ -59,7 +59,9 @@ def shuffled(samples: Tensor) -> Tensor:
 def _skip_visited(keys: np.ndarray, pairs: np.ndarray, kth: np.ndarray, n_pois: int) -> None:
     """The search of `negatives`, among the user's own keys alone, and without branches to mispredict."""
     for pair in numba.prange(len(kth)):
-        first, left, key = pairs[2, pair], n_pois - pairs[3, pair], pairs[0, pair] * n_pois + kth[pair]
+        first = pairs[2, pair]
+        left = n_pois - pairs[3, pair]
+        key = pairs[0, pair] * n_pois + kth[pair]
         low = first
         while left > 1:
             half = left >> 1

@@ -25,7 +25,7 @@ class SequenceSettings(NextPoiSettings):
 
 
 class NewPlaceSettings(SequenceSettings):
-    """For the sequence models that are entered in `topk`."""
+    """The settings that are shared by the sequence models which are entered in `topk`."""
 
     first_visits: bool = True
     batch_size: PositiveInt = 2048
@@ -36,19 +36,19 @@ class NewPlaceSettings(SequenceSettings):
 
 @dataclass(frozen=True)
 class SequenceBatch:
-    """Windows, and the positions in them after which the next check-in is asked for."""
+    """A batch of padded sequences, and the position in them at which each query predicts the next check-in."""
 
     windows: Windows
     positions: Tensor
-    """Among the flattened (windows, positions)."""
+    """The (queries,) positions, as indices into the flattened (windows, positions)."""
 
     def pick(self, values: Tensor) -> Tensor:
-        """(asked, ...) from (windows, positions, ...)."""
+        """Take the (queries, ...) values at the queries' positions from (windows, positions, ...) values."""
         return rows_of(values.flatten(0, 1), self.positions)
 
 
 class SequenceModel(NextPoiModel):
-    """The output at a position may depend on that position and earlier ones only."""
+    """Trains on windows of check-ins. The output at a position may depend only on that position and earlier ones."""
 
     settings: SequenceSettings
     within_trajectory: ClassVar[bool] = False
@@ -56,11 +56,11 @@ class SequenceModel(NextPoiModel):
 
     @abstractmethod
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        """The loss of predicting `self.targets[samples]` at the asked positions."""
+        """The loss of predicting `self.targets[samples]` at the batch's positions."""
 
     @abstractmethod
     def window_scores(self, batch: SequenceBatch) -> Tensor:
-        """(asked, n_pois) scores. Unless `within_trajectory`, only each window's last position is asked."""
+        """Return (queries, n_pois) scores. Unless `within_trajectory`, each query is the last position of a window."""
 
     def score(self, queries: Queries) -> Tensor:
         lengths = np.minimum(queries.depth(self.within_trajectory), self.settings.window)
@@ -80,12 +80,15 @@ class SequenceModel(NextPoiModel):
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
         """Cut the sequences into windows, at new places in each epoch, and batch windows of like length."""
-        queries, window = self.queries, self.settings.window
-        depth, position = queries.depth(self.within_trajectory), queries.log.timeline_position[queries.last]
+        queries = self.queries
+        window = self.settings.window
+        depth = queries.depth(self.within_trajectory)
+        position = queries.log.timeline_position[queries.last]
         start = position + 1 - depth
         shift = 0 if self.within_trajectory else self.rng.integers(window, size=len(queries.log))[start]
         # Each sample's window, named by its first place in the timelines.
-        self._first = start + np.maximum((depth - 1 + shift) // window * window - shift, 0)
+        skipped = (depth - 1 + shift) // window * window - shift
+        self._first = start + np.maximum(skipped, 0)
         firsts, owner, sizes = np.unique(self._first, return_inverse=True, return_counts=True)
         lengths = np.zeros(len(firsts), np.int64)
         np.maximum.at(lengths, owner, position + 1 - self._first)
@@ -98,12 +101,13 @@ class SequenceModel(NextPoiModel):
         return [batches[at] for at in self.rng.permutation(len(batches)) if len(batches[at])]
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        queries, first = self.queries[batch], self._first[batch]
+        queries = self.queries[batch]
+        first = self._first[batch]
         lengths = queries.log.timeline_position[queries.last] + 1 - first
         return self.window_loss(self._sequence_batch(queries, first, lengths), batch)
 
     def _sequence_batch(self, queries: Queries, window: np.ndarray, lengths: np.ndarray) -> SequenceBatch:
-        """The queries of one window stand together, the longest last."""
+        """Pad the queries' windows into a batch. The queries of one window must stand together, the longest last."""
         is_final = np.append(window[1:] != window[:-1], True)
         final = queries[is_final]
         windows = Windows(queries.log, final.last, lengths[is_final], final.known_user, self.device)
@@ -142,12 +146,13 @@ class SoftmaxSequenceSettings(SequenceSettings):
 
 
 class SoftmaxSequenceModel(SequenceModel):
-    """The network maps `SequenceBatch` to one state for each asked position, and has a linear layer `output`."""
+    """The network maps a `SequenceBatch` to (queries, width) states, and has a linear layer called `output`."""
 
     settings: SoftmaxSequenceSettings
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
-        output, targets = self._output, self.tensor(self.targets[samples])
+        output = self._output
+        targets = self.tensor(self.targets[samples])
         return softmax_loss(self.network(batch), output.weight, targets, output.bias, self.settings.label_smoothing)
 
     def window_scores(self, batch: SequenceBatch) -> Tensor:

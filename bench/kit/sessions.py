@@ -1,4 +1,4 @@
-"""Sessions of one user's consecutive check-ins, such as trajectories or stays, and the links between them.
+"""Sessions, such as trajectories or stays, and the links between them. A session is one user's consecutive check-ins.
 
 A session is named by its last row. The session of a row therefore ends at that row, and can never hold what the user
 did next.
@@ -18,11 +18,13 @@ class Sessions:
     """A check-in joins its user's open session if it comes within the time limit, and `may_join` allows it."""
 
     def __init__(self, log: Checkins, limit_seconds: float, may_join: np.ndarray | bool = True) -> None:
-        self.log, previous = log, log.previous
+        self.log = log
+        previous = log.previous
         joins = (previous >= 0) & may_join & (log.time - log.time[previous] <= limit_seconds)
         self.position = np.column_stack([log.lat, log.lon])
         first, means = _follow(previous, joins, np.column_stack([self.position, log.time]))
-        self.centroid, self.mean_time = means[:, :2], means[:, 2]
+        self.centroid = means[:, :2]
+        self.mean_time = means[:, 2]
         """For each row, its session's mean latitude and longitude, and mean time."""
         self.first = first
         """For each row, the first row of its session."""
@@ -37,20 +39,20 @@ class Sessions:
         self.closes_at = closes_at[self.whole]
 
     def members(self, sessions: np.ndarray, limit: int | None = None) -> Ragged:
-        """Each session's rows; only the latest `limit` if that is given."""
+        """Each session's rows, oldest first. `limit` keeps only so many of the latest."""
         stops = self.log.timeline_position[sessions] + 1
         lengths = stops - self.log.timeline_position[self.first[sessions]]
         return Ragged.from_slices(self.log.timelines.values, stops - lengths.clip(0, limit), stops)
 
     def earlier(self, sessions: np.ndarray, count: int) -> np.ndarray:
-        """(sessions, count) of the same user's earlier sessions, latest first; -1 pads."""
+        """The (sessions, count) earlier sessions of the same user, latest first, padded with -1."""
         chain = [sessions]
         for _ in range(count):
             chain.append(np.where(chain[-1] < 0, -1, self.log.previous[self.first[chain[-1]]]))
         return np.column_stack(chain)[:, 1:]
 
     def similar(self, sessions: np.ndarray, count: int, min_jaccard: float) -> np.ndarray:
-        """(sessions, count) of other users' sessions that had closed by then and share the most POIs; -1 pads."""
+        """The (sessions, count) sessions of others that had closed by then and share the most POIs, padded with -1."""
         sizes, holders = self._index
         found = np.full((len(sessions), count), -1)
         if found.size:
@@ -65,6 +67,7 @@ class Sessions:
 
     @once_per_log
     def neighbourhoods(self, own: int, similar: int, min_jaccard: float) -> "Neighbourhoods":
+        """Link each session to `own` earlier ones of its user, and to `similar` ones of other users."""
         return Neighbourhoods(self, own, similar, min_jaccard)
 
     @cached_property
@@ -81,15 +84,17 @@ class Sessions:
     @cached_property
     def _first_visits(self) -> tuple[np.ndarray, np.ndarray]:
         """Where in the timelines each session first comes to each catalogue POI, and those POIs."""
-        rows, n_pois = self.log.timelines.values, self.log.n_pois
+        rows = self.log.timelines.values
+        n_pois = self.log.n_pois
         poi = self.log.poi[rows]
         positions = np.sort(np.unique(self.first[rows] * (n_pois + 1) + poi, return_index=True)[1])
         positions = positions[poi[positions] < n_pois]
         return positions, poi[positions]
 
     def _poi_sets(self, sessions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each session's distinct POIs, as a range of `_first_visits`. Listing them would be quadratic in a long session."""
-        positions, place = self._first_visits[0], self.log.timeline_position
+        """Each session's distinct POIs, as a range of `_first_visits`. Lists would be quadratic in a long session."""
+        positions = self._first_visits[0]
+        place = self.log.timeline_position
         return np.searchsorted(positions, place[self.first[sessions]]), np.searchsorted(
             positions, place[sessions], "right"
         )
@@ -98,10 +103,13 @@ class Sessions:
 @compiled()
 def _follow(previous: np.ndarray, joins: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row, its session's first row and the mean of `values` so far."""
-    first, size, mean = np.arange(len(joins)), np.ones(len(joins)), values.copy()
+    first = np.arange(len(joins))
+    size = np.ones(len(joins))
+    mean = values.copy()
     for row in np.flatnonzero(joins):
         before = previous[row]
-        first[row], size[row] = first[before], size[before] + 1
+        first[row] = first[before]
+        size[row] = size[before] + 1
         mean[row] = mean[before] + (values[row] - mean[before]) / size[row]
     return first, mean
 
@@ -113,7 +121,8 @@ def _most_similar(
     """Fill each row of `found` with whole sessions, by Jaccard similarity and then by recency."""
     begins, ends, pois, user, visible = asking
     starts, holders, holder_user, sizes = index
-    shared, met = np.zeros(len(sizes), np.int64), np.empty(len(sizes), np.int64)
+    shared = np.zeros(len(sizes), np.int64)
+    met = np.empty(len(sizes), np.int64)
     best = np.empty(found.shape[1])
     for query in range(len(found)):
         count = 0
@@ -122,6 +131,7 @@ def _most_similar(
             # Latest first, so that few of them displace an earlier find.
             for session in sessions[: np.searchsorted(sessions, visible[query])][::-1]:
                 if holder_user[session] != user[query]:
+                    # The slot is written every time and kept only for a new session, which spares a branch.
                     met[count] = session
                     count += shared[session] == 0
                     shared[session] += 1
@@ -134,15 +144,20 @@ def _most_similar(
             while jaccard >= min_jaccard and place > 0 and (jaccard, session) > (best[place - 1], top[place - 1]):
                 place -= 1
                 if place + 1 < len(top):
-                    best[place + 1], top[place + 1] = best[place], top[place]
-                best[place], top[place] = jaccard, session
+                    best[place + 1] = best[place]
+                    top[place + 1] = top[place]
+                best[place] = jaccard
+                top[place] = session
 
 
 class Neighbourhoods:
     """Each session itself, its user's latest earlier sessions, and other users' most similar closed ones."""
 
     def __init__(self, sessions: Sessions, own: int, similar: int, min_jaccard: float) -> None:
-        self.sessions, self._own, self._similar, self._min_jaccard = sessions, own, similar, min_jaccard
+        self.sessions = sessions
+        self._own = own
+        self._similar = similar
+        self._min_jaccard = min_jaccard
         self._known: np.ndarray | None = None
 
     def search_all(self) -> None:
@@ -152,6 +167,7 @@ class Neighbourhoods:
             self._known = np.concatenate([self._search(block) for block in blocks])
 
     def of(self, sessions: np.ndarray) -> Ragged:
+        """Each session's neighbourhood, in which it stands first itself."""
         return Ragged.from_padded(self._search(sessions) if self._known is None else self._known[sessions])
 
     def _search(self, sessions: np.ndarray) -> np.ndarray:

@@ -21,17 +21,17 @@ _WIDE, _NARROW = 64, 16
 # Sums may be reordered, but a NaN must still come through.
 _FLAGS = ("reassoc", "contract")
 
-kernel, parallel_kernel = (
-    compiled(parallel=parallel, fastmath={*_FLAGS, "arcp"}, error_model="numpy") for parallel in (False, True)
-)
+kernel = compiled(parallel=False, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
+parallel_kernel = compiled(parallel=True, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
 
 
 def has_kernels(tensor: Tensor) -> bool:
-    """Other devices take the same steps in tensor operations."""
+    """Whether the compiled kernels serve this tensor's device. Others take the same steps in tensor operations."""
     return tensor.device.type in _KERNEL_DEVICES
 
 
 def array_of(tensor: Tensor) -> np.ndarray:
+    """A contiguous NumPy array of a CPU tensor's values, without a copy if possible."""
     return tensor.detach().contiguous().numpy()
 
 
@@ -39,7 +39,9 @@ class _VectorOps:
     """Emits instructions on `count` numbers at once."""
 
     def __init__(self, builder: Any, number: Any, count: int) -> None:
-        self.builder, self.count, self.vector = builder, count, ir.VectorType(number, count)
+        self.builder = builder
+        self.count = count
+        self.vector = ir.VectorType(number, count)
 
     def load(self, row: Any, column: Any) -> Any:
         return self.builder.load(self._address(row, column), align=1)
@@ -49,7 +51,7 @@ class _VectorOps:
         self.builder.store(total, self._address(row, column), align=1)
 
     def times(self, one: Any, other: Any) -> Any:
-        """`other` may be a single number."""
+        """Multiply two vectors, or a vector and a single number."""
         if other.type != self.vector:
             first = self.builder.insert_element(self.vector(None), other, ir.IntType(32)(0))
             other = self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.count)(None))
@@ -63,7 +65,9 @@ class _VectorOps:
         self.builder.store(self.builder.fadd(self.builder.load(total), values, flags=_FLAGS), total)
 
     def sum_of(self, total: Any) -> Any:
-        builder, values, count = self.builder, self.builder.load(total), self.count
+        builder = self.builder
+        values = self.builder.load(total)
+        count = self.count
         while count := count // 2:
             upper = ir.VectorType(ir.IntType(32), self.count)([(at + count) % self.count for at in range(self.count)])
             values = builder.fadd(values, builder.shuffle_vector(values, values, upper), flags=_FLAGS)
@@ -94,7 +98,8 @@ def _dot(builder: Any, number: Any, left: Any, right: Any) -> Any:
 
 def _row(builder: Any, table: Any, rows: Any, entry: Any) -> Any:
     """Where `table[rows[entry]]` begins."""
-    stride, row = builder.extract_value(table.strides, 0), builder.load(builder.gep(rows.data, [entry]))
+    stride = builder.extract_value(table.strides, 0)
+    row = builder.load(builder.gep(rows.data, [entry]))
     return cgutils.pointer_add(builder, table.data, builder.mul(builder.sext(row, stride.type), stride))
 
 
@@ -113,6 +118,8 @@ def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
+    """left @ right"""
+
     def emit(builder: Any, number: Any, left: Any, right: Any) -> Any:
         return _dot(builder, number, left, right.data)
 
@@ -140,7 +147,8 @@ def add_rows(_: Any, total: Any, weights: Any, table: Any, rows: Any) -> Any:
             with columns as (column, _):
                 running = ops.zero()
                 with cgutils.for_range(builder, rows.nitems) as entry:
-                    row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
+                    row = _row(builder, table, rows, entry.index)
+                    weight = builder.gep(weights.data, [entry.index])
                     ops.accumulate(running, ops.times(ops.load(row, column), builder.load(weight)))
                 ops.add_to(total.data, column, builder.load(running))
 
@@ -155,9 +163,11 @@ def spread_row(_: Any, table: Any, weights: Any, vector: Any, rows: Any, first: 
         shift = builder.mul(first, builder.extract_value(table.shape, 1))
         for ops, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
             with columns as (column, _):
-                values, place = ops.load(vector.data, column), builder.sub(column, shift)
+                values = ops.load(vector.data, column)
+                place = builder.sub(column, shift)
                 with cgutils.for_range(builder, rows.nitems) as entry:
-                    row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
+                    row = _row(builder, table, rows, entry.index)
+                    weight = builder.gep(weights.data, [entry.index])
                     ops.add_to(row, place, ops.times(values, builder.load(weight)))
 
     return numba.void(table, weights, vector, rows, numba.intp), _generator(emit)
@@ -165,6 +175,8 @@ def spread_row(_: Any, table: Any, weights: Any, vector: Any, rows: Any, first: 
 
 @intrinsic
 def copy_row(_: Any, target: Any, source: Any) -> Any:
+    """target[:] = source"""
+
     def emit(builder: Any, number: Any, target: Any, source: Any) -> None:
         cgutils.raw_memcpy(builder, target.data, source.data, target.nitems, target.itemsize)
 
@@ -188,7 +200,8 @@ def prefetch(_: Any, row: Any) -> Any:
     """Start fetching a row that will be needed soon."""
 
     def emit(builder: Any, number: Any, row: Any) -> None:
-        flag, pointer = ir.IntType(32), cgutils.voidptr_t
+        flag = ir.IntType(32)
+        pointer = cgutils.voidptr_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         with cgutils.for_range_slice(builder, row.nitems.type(0), row.nitems, row.nitems.type(_NARROW)) as (column, _):
@@ -199,7 +212,7 @@ def prefetch(_: Any, row: Any) -> Any:
 
 @numba.njit(inline="always")
 def share_of_lists(offsets: np.ndarray, part: int, parts: int) -> range:
-    """One of several runs of lists that take about equally long."""
+    """Split the lists into `parts` ranges that take about equally long, and return the range numbered `part`."""
     return range(_bound(offsets, part, parts), _bound(offsets, part + 1, parts))
 
 
@@ -209,5 +222,8 @@ def _bound(offsets: np.ndarray, part: int, parts: int) -> int:
     wanted = offsets[0] + (offsets[high] - offsets[0] + 2 * high) * part // parts
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if offsets[middle] + 2 * middle < wanted else (low, middle)
+        if offsets[middle] + 2 * middle < wanted:
+            low = middle + 1
+        else:
+            high = middle
     return low

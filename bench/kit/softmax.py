@@ -1,5 +1,6 @@
 """Cross-entropy over the whole catalogue, which is most of the cost of most next-POI models."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor
 
 from bench.kit.precision import product_dtype
 
-_LOGITS_PER_CHUNK, _LEAST_SAMPLES = 5_000_000, 256
+_LOGITS_PER_CHUNK = 5_000_000
+_LEAST_SAMPLES = 256
 
 
 def softmax_loss(
@@ -39,16 +41,23 @@ class _SoftmaxLoss(torch.autograd.Function):
         targets: Tensor,
         smoothing: float,
     ) -> Tensor:
-        dtype, count, floor = product_dtype(states.dtype), len(states), smoothing / len(table)
-        weights, all_states, all_rows = table.to(dtype), states.sum(dim=0), table.sum(dim=0)
+        dtype = product_dtype(states.dtype)
+        count = len(states)
+        floor = smoothing / len(table)
+        weights = table.to(dtype)
+        all_states = states.sum(dim=0)
+        all_rows = table.sum(dim=0)
         all_logits = all_states @ all_rows + (0 if bias is None else count * bias.sum())
         loss = -floor * (all_logits if shifts is None else all_logits + shifts.sum())
-        by_state, by_shift = [], []
-        by_table, by_bias = (-floor * all_states).repeat(len(table), 1), table.new_full(table.shape[:1], -floor * count)
-        chunks = -(-count // max(_LOGITS_PER_CHUNK // len(table), _LEAST_SAMPLES))
+        by_state = []
+        by_shift = []
+        by_table = (-floor * all_states).repeat(len(table), 1)
+        by_bias = table.new_full(table.shape[:1], -floor * count)
+        chunks = math.ceil(count / max(_LOGITS_PER_CHUNK // len(table), _LEAST_SAMPLES))
         for part in range(chunks):
             samples = slice(count * part // chunks, count * (part + 1) // chunks)
-            chunk, wanted = states[samples], targets[samples]
+            chunk = states[samples]
+            wanted = targets[samples]
             # `gather` and `scatter_` would copy a bfloat16 matrix to float32 and back.
             at_targets = wanted, torch.arange(len(wanted), device=wanted.device)
             errors = weights @ chunk.to(dtype).T
@@ -56,22 +65,28 @@ class _SoftmaxLoss(torch.autograd.Function):
                 errors += bias.to(dtype)[:, None]
             if shifts is not None:
                 errors += shifts[samples].T
-            top, right = errors.amax(dim=0), errors[at_targets].to(loss.dtype)
+            top = errors.amax(dim=0)
+            right = errors[at_targets].to(loss.dtype)
             sums = errors.sub_(top).exp_().sum(dim=0).to(loss.dtype)
             loss += (sums.log() + top - (1 - smoothing) * right).sum()
             errors[at_targets] = (errors[at_targets] - (1 - smoothing) * sums).to(dtype)
             by_state.append(errors.T @ weights / sums[:, None])
-            shares, inverse = (chunk / sums[:, None]).to(dtype), sums.reciprocal().to(dtype)
+            shares = (chunk / sums[:, None]).to(dtype)
+            inverse = sums.reciprocal().to(dtype)
             by_table = by_table.addmm_(errors, shares) if dtype == table.dtype else by_table.add_(errors @ shares)
             if bias is not None:
                 by_bias += (errors @ inverse[:, None])[:, 0]
             if shifts is not None:
                 by_shift.append(errors.mul_(inverse).sub_(floor))
-        joined = (torch.cat(by_shift, dim=1) if chunks > 1 else by_shift[0]).T if by_shift else None
+        joined = None
+        if by_shift:
+            joined = (torch.cat(by_shift, dim=1) if chunks > 1 else by_shift[0]).T
         ctx.count = count
         ctx.gradients = torch.cat(by_state) - floor * all_rows, by_table, None if bias is None else by_bias, joined
         return loss / count
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if each is None else each * (upstream[0] / ctx.count) for each in ctx.gradients), None, None
+        scale = upstream[0] / ctx.count
+        gradients = [None if gradient is None else gradient * scale for gradient in ctx.gradients]
+        return *gradients, None, None

@@ -19,7 +19,7 @@ _BATCH = 64
 
 
 def text_vectors(texts: Sequence[str], encoder: str, cache_dir: Path) -> np.ndarray:
-    """(texts, width) means of the last hidden states. `encoder` is a Hugging Face name or a folder."""
+    """The (texts, width) means of the last hidden states. `encoder` is a Hugging Face name or a folder."""
     # A folder's files can change under the same name.
     files = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(encoder).glob("*"))]
     name = hashlib.sha256(json.dumps([encoder, files, list(texts)]).encode()).hexdigest()[:24]
@@ -35,6 +35,7 @@ def text_vectors(texts: Sequence[str], encoder: str, cache_dir: Path) -> np.ndar
 
 
 def require_text_extra(library: str) -> ModuleType:
+    """Import a library of the extra `text`, or say how to install it."""
     try:
         return importlib.import_module(library)
     except ImportError as error:

@@ -21,18 +21,22 @@ Schedule = Literal["constant", "linear"]
 
 
 class EpochSettings(Settings):
+    """The settings of the loop over epochs."""
+
     epochs: PositiveInt = 50
-    """At most."""
+    """The most epochs to train. Early stopping may end sooner; see `patience`."""
     batch_size: PositiveInt = 4096
-    """Training samples in a step: visited pairs, or check-ins to predict."""
+    """The number of training samples in a step. A sample is a visited pair, or a check-in to predict."""
     learning_rate: PositiveFloat = 1e-3
     validate_every: PositiveInt = 1
-    """Epochs between validations. The last epoch is always validated."""
+    """The number of epochs from one validation to the next. The last epoch is validated too."""
     patience: PositiveInt = 5
-    """Validations without a new best before training stops."""
+    """Training stops after this many validations in a row without a new best."""
 
 
 class TrainingSettings(EpochSettings):
+    """The settings of training by Adam."""
+
     schedule: Schedule = "constant"
     """`linear` lowers the rate step by step, to zero at the end of the last epoch."""
     warmup: Share = 0
@@ -45,9 +49,11 @@ class TrainingSettings(EpochSettings):
 
 
 class DecaySettings(TrainingSettings):
+    """The settings of training by Adam or AdamW with weight decay."""
+
     weight_decay: NonNegativeFloat = 0
     decoupled_decay: bool = True
-    """AdamW's decay. Off, it is an L2 term in Adam's gradient."""
+    """Whether the decay is AdamW's. If not, it is an L2 term in Adam's gradient."""
 
     def optimizer_for(self, parameters: Iterable[Any]) -> torch.optim.Optimizer:
         kind = torch.optim.AdamW if self.decoupled_decay else torch.optim.Adam
@@ -77,7 +83,11 @@ class EpochModel(Model):
     def fit(self, train: Checkins, context: Context) -> None:
         settings = self.settings
         self.network = self.build(train, context).to(context.device)
-        best_metric, best_state, setbacks = -math.inf, {}, 0
+        best_metric = -math.inf
+        best_state: dict[str, Tensor] = {}
+        validations_without_gain = 0
+        # If only the last epoch would be validated, there is nothing to choose between.
+        has_one_candidate = settings.epochs <= settings.validate_every
         for epoch in range(1, settings.epochs + 1):
             self.network.train()
             with context.epoch():
@@ -85,20 +95,23 @@ class EpochModel(Model):
             context.log(loss=loss)
             if not math.isfinite(loss):
                 raise ModelError(f"the loss became {loss} in epoch {epoch}. Try a lower learning_rate.")
-            if epoch == context.last_epoch or epoch == settings.epochs <= settings.validate_every:
+            is_last = epoch == settings.epochs
+            if epoch == context.last_epoch or (is_last and has_one_candidate):
                 context.best_epoch = epoch
                 self.freeze()
-                return  # There is no other epoch to choose.
-            if context.last_epoch or (epoch % settings.validate_every and epoch < settings.epochs):
+                return
+            is_due = is_last or epoch % settings.validate_every == 0
+            if context.last_epoch or not is_due:
                 continue
             self.freeze()
             metric = context.validate()
             # A tie goes to the later epoch: on little data the metric saturates before the model does.
             if metric >= best_metric:
-                best_state, context.best_epoch = {name: each.clone() for name, each in self.learned().items()}, epoch
-            setbacks = 0 if metric > best_metric else setbacks + 1
+                best_state = {name: each.clone() for name, each in self.learned().items()}
+                context.best_epoch = epoch
+            validations_without_gain = 0 if metric > best_metric else validations_without_gain + 1
             best_metric = max(best_metric, metric)
-            if setbacks == settings.patience:
+            if validations_without_gain == settings.patience:
                 break
         self.network.load_state_dict(best_state, strict=False)
         self.freeze()
@@ -109,10 +122,11 @@ class EpochModel(Model):
         return {name: values for name, values in self.network.state_dict().items() if name not in frozen}
 
     def restore(self, train: Checkins, context: Context, learned: dict[str, Tensor]) -> None:
-        """Become the model that had learned this from these rows."""
+        """Rebuild the network for these training rows, and load what `learned` returned after a fit on them."""
         self.network = self.build(train, context).to(context.device)
-        if odd := learned.keys() ^ self.learned().keys():
-            raise KeyError(min(odd))
+        unmatched = learned.keys() ^ self.learned().keys()
+        if unmatched:
+            raise KeyError(min(unmatched))
         self.network.load_state_dict(learned, strict=False)
         self.freeze()
 
@@ -124,7 +138,7 @@ class EpochModel(Model):
 
 
 class NeuralModel(EpochModel):
-    """A subclass builds a network, deals each epoch's batches and gives a batch's loss."""
+    """Trains by gradient descent. A subclass builds a network, makes each epoch's batches and gives a batch's loss."""
 
     settings: TrainingSettings
 
@@ -134,7 +148,7 @@ class NeuralModel(EpochModel):
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor:
-        """One number to minimise."""
+        """The batch's loss, as a tensor with one number."""
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return self.settings.optimizer_for(self.network.parameters())
@@ -159,8 +173,9 @@ class NeuralModel(EpochModel):
                 done = (epoch + step / len(batches)) / settings.epochs
                 context.progress(done, f"epoch {epoch + 1}/{settings.epochs}")
                 rising = min(done / settings.warmup, 1) if settings.warmup else 1
+                falling = 1 - done if settings.schedule == "linear" else 1
                 for group in self.optimizer.param_groups:
-                    group["lr"] = settings.learning_rate * rising * (1 - done if settings.schedule == "linear" else 1)
+                    group["lr"] = settings.learning_rate * rising * falling
                 total += self.step(batch)
         return total.item() / max(len(batches), 1)
 
@@ -169,6 +184,6 @@ def decay_groups(network: nn.Module, decayed: Iterable[nn.Parameter], decay: flo
     """Optimiser groups in which only `decayed` have weight decay."""
     chosen = set(decayed)
     return [
-        {"params": [each for each in network.parameters() if (each in chosen) == has], "weight_decay": decay * has}
-        for has in (True, False)
+        {"params": [weights for weights in network.parameters() if weights in chosen], "weight_decay": decay},
+        {"params": [weights for weights in network.parameters() if weights not in chosen], "weight_decay": 0.0},
     ]

@@ -1,4 +1,4 @@
-"""Sessions of one user's check-ins, padded into tensors, for models that read sequences."""
+"""Consecutive check-ins of one user, padded into tensors, for models that read sequences."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,17 +27,18 @@ class Windows:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """Rows of the log; -1 pads."""
+        """The (windows, positions) rows of the log, with -1 for padding."""
         steps = np.arange(max(self.lengths.max(), 1))
         positions = (self.log.timeline_position[self.last] + 1 - self.lengths)[:, None] + steps
         return np.where(steps < self.lengths[:, None], self.log.timelines.values.take(positions, mode="clip"), -1)
 
     def column(self, values: np.ndarray, padding: float = 0) -> Tensor:
-        """Any column of the log."""
+        """The (windows, positions) values of any column of the log."""
         return self._tensor(np.where(self.rows < 0, padding, values[self.rows]))
 
     @cached_property
     def present(self) -> Tensor:
+        """Whether each position holds a check-in, and not padding."""
         return self._tensor(self.rows >= 0)
 
     @cached_property
@@ -54,22 +55,23 @@ class Windows:
 
     @cached_property
     def hour_of_week(self) -> Tensor:
+        """The local hours since Monday's midnight, from 0 to 167."""
         return self.column(self.log.weekday, 0) * 24 + self.column(self.log.hour, 0)
 
     @cached_property
     def days(self) -> Tensor:
-        """Days before the window's last check-in. Differences are taken in whole seconds first."""
+        """How many days each check-in lies before its window's last. Differences are taken in whole seconds first."""
         seconds = self.log.time[self.last][:, None] - self.log.time[self.rows]
         return self._tensor(np.where(self.rows < 0, 0, seconds / DAY_SECONDS))
 
     @cached_property
     def coordinates(self) -> list[np.ndarray]:
-        """Latitudes and longitudes, or NaN."""
+        """The (windows, positions) latitudes, and the longitudes, with NaN for padding and unknown positions."""
         return [np.where(self.rows < 0, np.nan, each[self.rows]) for each in (self.log.lat, self.log.lon)]
 
     @cached_property
     def point(self) -> Tensor:
-        """(windows, positions, 3) unit vectors, or NaN."""
+        """The (windows, positions, 3) unit vectors of those coordinates, or NaN."""
         return self._tensor(unit_vectors(*self.coordinates))
 
     def _tensor(self, values: np.ndarray) -> Tensor:

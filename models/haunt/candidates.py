@@ -23,13 +23,16 @@ _CELLS_AT_ONCE = 1 << 18
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """A list of POIs for each query, with a row of evidence for each entry of those lists."""
+
     pois: Ragged
     evidence: Tensor
-    """(candidates, columns), in half precision."""
+    """The (candidates, columns) evidence, in half precision."""
     weight: np.ndarray
     """How many POIs each stands for in a sampled softmax."""
 
     def take(self, queries: np.ndarray) -> "Candidates":
+        """The candidates of the queries at these positions."""
         kept = Ragged.from_ranges(self.pois.offsets[queries], self.pois.offsets[queries + 1])
         evidence = self.evidence.index_select(0, torch.from_numpy(kept.values))
         return Candidates(Ragged(kept.offsets, self.pois.values[kept.values]), evidence, self.weight[kept.values])
@@ -38,18 +41,28 @@ class Candidates:
     def collect(
         cls, parts: Iterable[tuple[np.ndarray, "Candidates"]], n_queries: int, shape: tuple[int, int]
     ) -> "Candidates":
-        """From ascending blocks of queries. `shape` is an upper bound: memory that is never written costs nothing."""
-        lengths, filled = np.zeros(n_queries, np.int64), 0
-        pois, weight = np.empty(shape[0], np.int64), np.empty(shape[0], np.float32)
+        """Join the candidates of ascending blocks of queries.
+
+        `shape` is an upper bound on that of the evidence, since memory that is never written costs nothing.
+        """
+        lengths = np.zeros(n_queries, np.int64)
+        filled = 0
+        pois = np.empty(shape[0], np.int64)
+        weight = np.empty(shape[0], np.float32)
         evidence = torch.empty(shape, dtype=torch.half)
         for block, part in parts:
-            span = slice(filled, filled := filled + len(part.weight))
-            lengths[block], pois[span], weight[span] = part.pois.lengths, part.pois.values, part.weight
+            span = slice(filled, filled + len(part.weight))
+            filled = span.stop
+            lengths[block] = part.pois.lengths
+            pois[span] = part.pois.values
+            weight[span] = part.weight
             evidence[span] = part.evidence
         return cls(Ragged.from_lengths(lengths, pois[:filled]), evidence[:filled], weight[:filled])
 
 
 class Scout:
+    """Finds each query's candidates, and gathers their evidence from the rows before its cut-off."""
+
     def __init__(self, train: Checkins, settings: HauntSettings, task: str) -> None:
         self._settings = settings
         self._returns = task == "next"
@@ -67,9 +80,11 @@ class Scout:
         return nth_visits(log, self._checkins_to_be_listed)
 
     def haunts(self, queries: Queries) -> tuple[Candidates, Tensor]:
-        """The user's own places, most used first, unless new ones are asked for; and each query's situation."""
-        index, history, moments = index_of(queries.log), self._history(queries), moments_of(queries)
-        limit = self._settings.haunts * self._returns
+        """The user's own places, most used first, and each query's situation. In `topk` the lists are empty."""
+        index = index_of(queries.log)
+        history = self._history(queries)
+        moments = moments_of(queries)
+        limit = self._settings.haunts if self._returns else 0
         counts, pois, habits, situation = find_haunts(index.rows, history, moments, self.listed_at(queries.log), limit)
         offered = Ragged.from_lengths(counts, pois)
         evidence = np.hstack([habits, describe_places(index, history, moments, RaggedArrays.of(offered))])
@@ -82,27 +97,28 @@ class Scout:
 
         `drawn` holds targets, which are put first, and a generator: the list is then a priority sample.
         """
-        settings, index, history, moments = (
-            self._settings,
-            index_of(queries.log),
-            self._history(queries),
-            moments_of(queries),
-        )
-        votes, leads = ask_peers(index, moments, settings.peers), leads_from_last(index, moments, self._appeal)
+        settings = self._settings
+        index = index_of(queries.log)
+        history = self._history(queries)
+        moments = moments_of(queries)
+        votes = ask_peers(index, moments, settings.peers)
+        leads = leads_from_last(index, moments, self._appeal)
         visits = queries.sum_by_poi(Ragged(*history))
         is_open = self.listed_at(queries.log) < queries.cutoff[:, None]
         is_open[haunts.owner, haunts.values] = False
         if not self._returns:
             is_open &= visits == 0
         chances = np.zeros(is_open.shape, np.float32)
-        for share, lead in (
-            (0.1, self._appeal),
-            (settings.distance * (1 if self._returns else 0.3), leads[:, 0]),
-            (settings.crowd_steps * (0.4 if self._returns else 0.1), leads[:, 1]),
-            (settings.similar_users * 0.8, votes[:, 0]),
-            (settings.similar_users * 0.2, votes[:, 2]),
-            (settings.friends * 0.1, votes[:, 4]),
+        for is_used, share, lead in (
+            (True, 0.1, self._appeal),
+            (settings.distance, 1 if self._returns else 0.3, leads[:, 0]),
+            (settings.crowd_steps, 0.4 if self._returns else 0.1, leads[:, 1]),
+            (settings.similar_users, 0.8, votes[:, 0]),
+            (settings.similar_users, 0.2, votes[:, 2]),
+            (settings.friends, 0.1, votes[:, 4]),
         ):
+            if not is_used:
+                continue
             masked = lead * is_open
             chances += masked * (share / (masked.sum(axis=1, keepdims=True) + np.float32(1e-20)))
         chances /= chances.sum(axis=1, keepdims=True) + np.float32(1e-20)
@@ -124,7 +140,8 @@ def _shortlist(
     chances: np.ndarray, count: int, drawn: tuple[Ragged, np.random.Generator] | None
 ) -> tuple[Ragged, np.ndarray]:
     """Priority sampling (Duffield, Lund and Thorup, 2007) keeps likely POIs for sure, and any sum unbiased."""
-    priority, count = chances, min(count, chances.shape[1] - 1)
+    priority = chances
+    count = min(count, chances.shape[1] - 1)
     if drawn:
         targets, rng = drawn
         priority = chances / (1 - rng.random(chances.shape, np.float32))
@@ -132,12 +149,14 @@ def _shortlist(
     order = np.argpartition(-priority, count, axis=1)[:, : count + 1]
     best = np.take_along_axis(priority, order, axis=1)
     owner, place = np.nonzero(best[:, :count] > 0)
-    pois, weight = order[owner, place], np.ones(len(owner), np.float32)
+    pois = order[owner, place]
+    weight = np.ones(len(owner), np.float32)
     if drawn:
         weight = np.concatenate(
             [np.ones(len(targets.values), np.float32), np.maximum(best[owner, count] / chances[owner, pois], 1)]
         )
-        owner, pois = np.concatenate([targets.owner, owner]), np.concatenate([targets.values, pois])
+        owner = np.concatenate([targets.owner, owner])
+        pois = np.concatenate([targets.values, pois])
     groups = Ragged.from_groups(owner, len(chances))
     return Ragged(groups.offsets, pois[groups.values]), weight[groups.values]
 

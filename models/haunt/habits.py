@@ -14,7 +14,9 @@ _VOTES = ("frequency",) * 4 + ("recency",) * 5 + ("steps",) * 13 + ("rhythm",) *
 HABIT_COLUMNS = (*_VOTES, "frequency", "frequency", *("recency",) * 6)
 SITUATION_COLUMNS = (*_VOTES, *("",) * (7 + N_PRESENT))
 PRESENT_COLUMNS = slice(-3 - N_PRESENT, -3)
-_N_VOTES, _N_HABITS, _N_SITUATION = len(_VOTES), len(HABIT_COLUMNS), len(SITUATION_COLUMNS)
+_N_VOTES = len(_VOTES)
+_N_HABITS = len(HABIT_COLUMNS)
+_N_SITUATION = len(SITUATION_COLUMNS)
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
@@ -23,27 +25,36 @@ def find_haunts(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each query's number of haunts, their POIs, their evidence, and each query's situation."""
     depths = np.diff(history.offsets)
-    most, room = depths.max(), np.minimum(depths, limit).sum()
-    counts, pois, evidence = (
-        np.zeros(len(depths), np.int64),
-        np.empty(room, np.int64),
-        np.empty((room, _N_HABITS), "f4"),
-    )
-    situation, filled = np.zeros((len(depths), _N_SITUATION), np.float32), 0
-    slot_of, place = np.full(len(listed_at) + 1, -1), np.empty(most, np.int64)
-    sums, votes = np.empty((most, _N_VOTES), np.float32), np.empty((most, _N_VOTES), np.float32)
+    most = depths.max()
+    room = np.minimum(depths, limit).sum()
+    counts = np.zeros(len(depths), np.int64)
+    pois = np.empty(room, np.int64)
+    evidence = np.empty((room, _N_HABITS), "f4")
+    situation = np.zeros((len(depths), _N_SITUATION), np.float32)
+    filled = 0
+    slot_of = np.full(len(listed_at) + 1, -1)
+    place = np.empty(most, np.int64)
+    sums = np.empty((most, _N_VOTES), np.float32)
+    votes = np.empty((most, _N_VOTES), np.float32)
     seen = np.empty((most, 3), np.int64)  # How many check-ins ago: the last visit, the one before, and the first.
     for query in np.flatnonzero(depths):
-        past, now = history.values[history.offsets[query] : history.offsets[query + 1]][::-1], moments.own_day[query]
+        past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
+        now = moments.own_day[query]
         _vote(rows, past, len(listed_at), moments, query, votes)
-        total, slots = np.zeros(_N_VOTES, np.float32), 0
+        total = np.zeros(_N_VOTES, np.float32)
+        slots = 0
         for back, row in enumerate(past):
             poi = rows.poi[row]
             if slot_of[poi] < 0:
-                slot_of[poi], place[slots], sums[slots], seen[slots] = slots, poi, 0, back
+                slot_of[poi] = slots
+                place[slots] = poi
+                sums[slots] = 0
+                seen[slots] = back
                 slots += 1
             slot = slot_of[poi]
-            seen[slot, 1], seen[slot, 2] = back if sums[slot, 0] == 1 else seen[slot, 1], back
+            if sums[slot, 0] == 1:
+                seen[slot, 1] = back
+            seen[slot, 2] = back
             for kind in range(_N_VOTES):
                 sums[slot, kind] += votes[back, kind]
                 total[kind] += votes[back, kind]
@@ -55,14 +66,18 @@ def find_haunts(
             own = evidence[filled]
             for kind in range(_N_VOTES):
                 own[kind] = np.sqrt(sums[slot, kind] / (total[kind] + np.float32(0.5))) * 3
-            own[_N_VOTES], own[_N_VOTES + 1] = np.log(sums[slot, 0]) / 2, np.log(sums[slot, 1] + 0.01) / 2
+            own[_N_VOTES] = np.log(sums[slot, 0]) / 2
+            own[_N_VOTES + 1] = np.log(sums[slot, 1] + 0.01) / 2
             for which in range(3):
                 own[_N_VOTES + 2 + which] = np.log(now - rows.day[past[seen[slot, which]]] + 0.01) / 3
-            own[-3], own[-2], own[-1] = np.log1p(seen[slot, 0]) / 2, seen[slot, 0] == 0, seen[slot, 0] == 1
+            own[-3] = np.log1p(seen[slot, 0]) / 2
+            own[-2] = seen[slot, 0] == 0
+            own[-1] = seen[slot, 0] == 1
             pois[filled] = poi
             counts[query] += 1
             filled += 1
-        new, about = rows.is_new[past], situation[query]
+        new = rows.is_new[past]
+        about = situation[query]
         about[:_N_VOTES] = np.log1p(total) / 3
         about[_N_VOTES : _N_VOTES + 4] = (new.mean(), new[:20].mean(), new[:4].mean(), 1.0 * new[0])
         about[_N_VOTES + 4 : -3] = moments.present[query]
@@ -72,27 +87,40 @@ def find_haunts(
 
 @compiled(fastmath=True, error_model="numpy")
 def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: int, votes: np.ndarray) -> None:
-    """`past` holds the user's rows, latest first."""
-    last, count, now, clock, gap = past[0], len(past), moments.own_day[query], moments.clock[query], moments.gap[query]
-    stays, last_clock = not moments.has_moved[query], clock if now == rows.day[last] else rows.clock[last]
+    """Fill a row of `votes` for each of the user's rows in `past`, which stand latest first."""
+    last = past[0]
+    count = len(past)
+    now = moments.own_day[query]
+    clock = moments.clock[query]
+    gap = moments.gap[query]
+    stays = not moments.has_moved[query]
+    last_clock = clock if now == rows.day[last] else rows.clock[last]
     # How each check-in resembles the last one. The spare entries stand for what came before the first.
     same, kin, near, on_time = np.zeros((4, count + 3))
     for back, row in enumerate(past):
         squared_km = 0.0
         for axis in range(3):
             squared_km += (rows.point[row, axis] - moments.point[query, axis]) ** 2
-        kin[back], near[back] = stays and rows.category[row] == rows.category[last], 1 / (1 + squared_km / 0.1)
+        kin[back] = stays and rows.category[row] == rows.category[last]
+        near[back] = 1 / (1 + squared_km / 0.1)
         same[back] = stays and rows.poi[row] == rows.poi[last] and (rows.poi[row] < n_pois or squared_km < 1e-4)
         on_time[back] = _bell(_hours_apart(rows.clock[row], last_clock), 1.5)
-    in_trajectory, by_8, by_32 = 1.0, 1.0, 1.0
+    in_trajectory = 1.0
+    by_8 = 1.0
+    by_32 = 1.0
     for back, row in enumerate(past):
-        age, before, hours = now - rows.day[row], back + 1, _hours_apart(rows.clock[row], clock)
-        fresh, fading = 2 ** (-age / 14), 1 / (1 + age / 20)
-        continues, like_gap = rows.gap[row] < 0, _bell(rows.gap[row] - gap, 1.0)
+        age = now - rows.day[row]
+        before = back + 1
+        hours = _hours_apart(rows.clock[row], clock)
+        fresh = 2 ** (-age / 14)
+        fading = 1 / (1 + age / 20)
+        continues = rows.gap[row] < 0
+        like_gap = _bell(rows.gap[row] - gap, 1.0)
         same_weekday = int(rows.clock[row]) % 7 == int(clock) % 7
         same_kind_of_day = (rows.clock[row] % 7 >= 5) == (clock % 7 >= 5)
         second_order = count > 1 and before + 1 < count and rows.poi[past[before + 1]] == rows.poi[past[1]]
-        step, at_hour = fading * (1.0 if continues else 0.3), fading * _bell(hours, 1.2)
+        step = fading * (1.0 if continues else 0.3)
+        at_hour = fading * _bell(hours, 1.2)
         frequency = (1.0, 2 ** (-age / 60), fresh, fading * continues)
         recency = (
             2 ** (-age / 3),
@@ -132,15 +160,18 @@ def _vote(rows: Rows, past: np.ndarray, n_pois: int, moments: Moments, query: in
         )
         for kind, vote in enumerate(frequency + recency + steps + rhythm):
             votes[back, kind] = vote
-        in_trajectory, by_8, by_32 = in_trajectory * continues, by_8 * 0.917, by_32 * 0.9786
+        in_trajectory = in_trajectory * continues
+        by_8 *= 0.917
+        by_32 *= 0.9786
 
 
 @compiled(fastmath=True, error_model="numpy")
 def _hours_apart(clock: float, other: float) -> float:
-    """From −12 to 12."""
+    """How many hours later in the day `clock` is than `other`, from −12 to 12. Both are in days."""
     return 24 * (clock - other - np.floor(clock - other + 0.5))
 
 
 @compiled(fastmath=True, error_model="numpy")
 def _bell(offset: float, width: float) -> float:
+    """A bell-shaped weight that is 1 at no offset, and has heavier tails than a Gaussian."""
     return 1 / (1 + (offset / width) ** 2 / 2) ** 2

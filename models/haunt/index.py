@@ -33,11 +33,14 @@ class RaggedArrays(NamedTuple):
 
     @classmethod
     def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> "RaggedArrays":
+        """The values of each group, in their order."""
         groups = Ragged.from_groups(group, n_groups)
         return cls.of(Ragged(groups.offsets, values[groups.values]))
 
 
 class Rows(NamedTuple):
+    """The columns of a log, each with one entry for each row."""
+
     user: np.ndarray
     poi: np.ndarray
     category: np.ndarray
@@ -46,7 +49,7 @@ class Rows(NamedTuple):
     """The user's next row, or the log's length. Compare it with the cut-off before use."""
     day: np.ndarray
     clock: np.ndarray
-    """Local days since a Monday midnight."""
+    """The local time, in days since a Monday's midnight."""
     gap: np.ndarray
     """The logarithm of the days since the user's previous row."""
     point: np.ndarray
@@ -61,22 +64,26 @@ class Moments(NamedTuple):
     last: np.ndarray
     cutoff: np.ndarray
     day: np.ndarray
-    """The cut-off's, from which the crowd's check-ins are aged."""
+    """The day of the cut-off, from which the crowd's check-ins are aged."""
     own_day: np.ndarray
     clock: np.ndarray
     gap: np.ndarray
-    """As in `Rows`: the target's if they are told, else the last check-in's day and clock, and a typical gap."""
+    """`own_day`, `clock` and `gap` are as in `Rows`. They are the target's if the target time is known. Otherwise they
+    are the last check-in's day and clock, and a typical gap.
+    """
     point: np.ndarray
     has_moved: np.ndarray
     """Whether the user is known to have left the place of the last check-in."""
     present: np.ndarray
-    """(queries, N_PRESENT): whether the time is given, whether a position is, `has_moved`, and how far."""
+    """The (queries, N_PRESENT) inputs: whether the time is known, whether a position is, `has_moved`, and how far."""
 
 
 class Index(NamedTuple):
+    """All that the compiled code needs of one log."""
+
     rows: Rows
     point: np.ndarray
-    """(3, POIs), in km."""
+    """The (3, POIs) positions in km from the Earth's centre."""
     category: np.ndarray
     tags: RaggedArrays
     visits: RaggedArrays
@@ -92,15 +99,20 @@ class Index(NamedTuple):
 
 @once_per_log
 def index_of(log: Checkins) -> Index:
-    catalogue, n_pois, n_users = log.catalogue, log.n_pois, max(log.n_users, int(log.user.max()) + 1)
-    listed, day, clock = log.poi < n_pois, log.time / DAY_SECONDS, _clock(log.local_time)
+    catalogue = log.catalogue
+    n_pois = log.n_pois
+    n_users = max(log.n_users, int(log.user.max()) + 1)
+    listed = log.poi < n_pois
+    day = log.time / DAY_SECONDS
+    clock = _clock(log.local_time)
     is_new = ~listed | (previous_rows(log.user * (n_pois + 1) + log.poi) < 0)
     following = np.full(len(log) + 1, len(log))
     following[log.previous] = np.arange(len(log))
     gap = _gap(np.where(log.previous < 0, 100, day - day[log.previous]))
     user, poi, category = (np.array(column, np.int64) for column in (log.user, log.poi, log.category))
     rows = Rows(user, poi, category, log.previous, following[:-1], day, clock, gap, _points(log.lat, log.lon), is_new)
-    known, firsts = np.flatnonzero(listed), np.flatnonzero(listed & is_new)
+    known = np.flatnonzero(listed)
+    firsts = np.flatnonzero(listed & is_new)
     friends = undirected(log.friends[:, 0], log.friends[:, 1], n_users)
     return Index(
         rows=rows,
@@ -132,7 +144,8 @@ def moments_of(queries: Queries) -> Moments:
     present = np.full((len(queries), 4), np.nan) if queries.present is None else queries.present
     lat, lon, now, local_now = present.T
     if queries.target_time is not None and queries.target_local_time is not None:
-        now, local_now = queries.target_time, queries.target_local_time
+        now = queries.target_time
+        local_now = queries.target_local_time
     if queries.present is not None:
         now = _near_the_log(now, log.time[latest], log.time[-1])
 
@@ -169,7 +182,7 @@ def _gap(days: np.ndarray) -> np.ndarray:
 
 
 def _points(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """In km. What has no position lies at the Earth's centre, equally far from all that has."""
+    """Positions in km from the Earth's centre. What has none lies at the centre, equally far from all that has."""
     return np.nan_to_num(EARTH_RADIUS_KM * unit_vectors(lat, lon)).astype(np.float32)
 
 
@@ -178,8 +191,11 @@ def _running_sums(earlier: np.ndarray, day: np.ndarray, clock: np.ndarray, is_ne
     counts = len(CROWD_HALF_LIVES)
     sums = np.zeros((len(day), counts + 5), np.float32)
     for row in range(len(day)):
-        own, before, angle = sums[row], earlier[row], 2 * np.pi * (clock[row] % 1)
-        own[:2], own[2:counts] = 1, is_new[row]
+        own = sums[row]
+        before = earlier[row]
+        angle = 2 * np.pi * (clock[row] % 1)
+        own[:2] = 1
+        own[2:counts] = is_new[row]
         own[counts:] = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle), 1.0 * (clock[row] % 7 >= 5))
         if before >= 0:
             for column in range(sums.shape[1]):

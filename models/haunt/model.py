@@ -15,6 +15,7 @@ are given the time of the visit and some the user's position, so that one fit an
 `habits.py`, `places.py` and `peers.py` gather the evidence. Haunt was developed on NYC.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -36,6 +37,8 @@ from .settings import HauntSettings
 
 @dataclass(frozen=True, eq=False)
 class _Gathered:
+    """The candidates and evidence of one block of queries."""
+
     queries: Queries
     situation: Tensor
     haunts: Candidates
@@ -58,7 +61,8 @@ class Haunt(NeuralModel):
         del self._samples  # They are most of the memory.
 
     def build(self, train: Checkins, context: Context) -> nn.Module:
-        self._rng, self._returns = context.rng, context.task == "next"
+        self._rng = context.rng
+        self._returns = context.task == "next"
         self._scout = Scout(train, self.settings, context.task)
         self._latest: tuple[Queries, list[_Gathered]] | None = None
         if not context.is_restoring:
@@ -66,11 +70,15 @@ class Haunt(NeuralModel):
         return Network(train, self.settings, self._returns)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        count, size = len(self._samples.haunt), self.settings.batch_size
-        return np.array_split(self._rng.permutation(count), -(-count // (size if self._returns else -(-size // 4))))
+        count = len(self._samples.haunt)
+        size = self.settings.batch_size
+        if not self._returns:
+            size = math.ceil(size / 4)  # A query of `topk` has several targets.
+        return np.array_split(self._rng.permutation(count), math.ceil(count / size))
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        samples, tensor = self._samples.take(batch), self.network.tensor
+        samples = self._samples.take(batch)
+        tensor = self.network.tensor
         back, away = self.network(samples.queries, samples.situation, samples.haunts, samples.elsewhere)
         returned = (samples.haunts.pois.offsets[:-1] + samples.haunt)[samples.haunt >= 0]
         starts = samples.elsewhere.pois.offsets[:-1]
@@ -83,7 +91,9 @@ class Haunt(NeuralModel):
         return np.concatenate([self._log_chances(block) for block in self._gather(queries)])
 
     def weigh_reasons(self, queries: Queries, query: np.ndarray, poi: np.ndarray) -> dict[str, np.ndarray]:
-        weights, start, span = np.zeros((len(poi), len(reasons.GROUPS))), 0, queries.log.n_pois
+        weights = np.zeros((len(poi), len(reasons.GROUPS)))
+        start = 0
+        span = queries.log.n_pois
         for block in self._gather(queries):
             lists = [
                 replace(each, evidence=each.evidence.float().requires_grad_())
@@ -106,10 +116,11 @@ class Haunt(NeuralModel):
 
     def _gather(self, queries: Queries) -> Iterator[_Gathered]:
         """`weigh_reasons` usually follows `score`, so the evidence of a small request is kept for it."""
-        if (latest := self._latest) and latest[0] is queries:
-            yield from latest[1]
+        if self._latest is not None and self._latest[0] is queries:
+            yield from self._latest[1]
             return
-        scout, count = self._scout, self.settings.shortlist * (1 if self._returns else 16)
+        scout = self._scout
+        count = self.settings.shortlist * (1 if self._returns else 16)
         for start in range(0, len(queries), scout.block_size):
             block = queries[start : start + scout.block_size]
             if block.present is not None and not self._returns:
@@ -120,7 +131,10 @@ class Haunt(NeuralModel):
             yield gathered
 
     def _log_chances(self, block: _Gathered) -> np.ndarray:
-        haunts, elsewhere, count = block.haunts.pois, block.elsewhere.pois, len(block.queries)
+        """The (queries, n_pois) logarithms of P(i), by the three equations at the top of this file."""
+        haunts = block.haunts.pois
+        elsewhere = block.elsewhere.pois
+        count = len(block.queries)
         outputs = self.network(block.queries, block.situation, block.haunts, block.elsewhere)
         back, away = (each.exp().cpu().numpy() for each in outputs)
         owner = elsewhere.owner

@@ -25,16 +25,21 @@ class Scorer(nn.Module):
         super().__init__()
         width = settings.width
         self.register_buffer("used", settings.mask(columns), persistent=False)
-        self.first, self.second = nn.Linear(len(columns), width, bias=False), nn.Linear(width, width // 2, bias=False)
-        self.situation, self.kind = nn.Linear(width, width), nn.Linear(width, width, bias=False)
-        self.rivals, self.output = nn.Linear(width, width // 2), nn.Linear(width // 2, 1, bias=False)
+        self.first = nn.Linear(len(columns), width, bias=False)
+        self.second = nn.Linear(width, width // 2, bias=False)
+        self.situation = nn.Linear(width, width)
+        self.kind = nn.Linear(width, width, bias=False)
+        self.rivals = nn.Linear(width, width // 2)
+        self.output = nn.Linear(width // 2, 1, bias=False)
         self.direct = nn.Parameter(torch.zeros(len(columns)))
 
     def hidden(self, evidence: Tensor, owner: Tensor, situation: Tensor, kinds: Tensor, category: Tensor) -> Tensor:
+        """The (candidates, width) output of the first layer. `owner` holds each candidate's query."""
         shift = self.situation(situation).index_select(0, owner).add_(self.kind(kinds).index_select(0, category))
         return shift.addmm_(evidence, (self.first.weight * self.used).T).relu_()
 
     def logits(self, evidence: Tensor, hidden: Tensor, owner: Tensor, summary: Tensor) -> Tensor:
+        """The (candidates,) logits. `summary` is (queries, width), and describes what each candidate competes with."""
         second = self.rivals(summary).index_select(0, owner).addmm_(hidden, self.second.weight.T).relu_()
         return second @ self.output.weight[0] + evidence @ (self.direct * self.used)
 
@@ -47,8 +52,11 @@ class Network(nn.Module):
 
     def __init__(self, train: Checkins, settings: HauntSettings, returns: bool) -> None:
         super().__init__()
-        width, catalogue, tags = settings.width, train.catalogue, train.catalogue.category_tags
-        self._settings, self._returns = settings, returns
+        width = settings.width
+        catalogue = train.catalogue
+        tags = train.catalogue.category_tags
+        self._settings = settings
+        self._returns = returns
         tables = {"tags": tags.values, "tag_starts": tags.offsets[:-1], "category": catalogue.category}
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
@@ -57,8 +65,10 @@ class Network(nn.Module):
             self.used[PRESENT_COLUMNS] = 0  # They never vary in its training.
         self.tag_vectors = nn.Parameter(0.1 * torch.randn(catalogue.n_tags + 1, width))
         self.hours, self.weekdays = (nn.Parameter(0.1 * torch.randn(count, width)) for count in (24, 7))
-        self.numbers, self.last_kind = nn.Linear(len(SITUATION_COLUMNS), width), nn.Linear(width, width, bias=False)
-        self.haunts, self.elsewhere = Scorer(HAUNT_COLUMNS, settings), Scorer(ELSEWHERE_COLUMNS, settings)
+        self.numbers = nn.Linear(len(SITUATION_COLUMNS), width)
+        self.last_kind = nn.Linear(width, width, bias=False)
+        self.haunts = Scorer(HAUNT_COLUMNS, settings)
+        self.elsewhere = Scorer(ELSEWHERE_COLUMNS, settings)
         self.gate = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 1))
 
     def forward(
@@ -72,7 +82,7 @@ class Network(nn.Module):
     def logits(
         self, queries: Queries, numbers: Tensor, haunts: Candidates, elsewhere: Candidates
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Of each haunt, of each place elsewhere, and of each query's return to a haunt."""
+        """The logits of each haunt, of each place elsewhere, and of each query's return to a haunt."""
         kinds = F.embedding_bag(self.tags, self.tag_vectors, self.tag_starts) * self._settings.category
         situation = self._situation(queries, numbers, kinds)
         evidence, owner, category = self._inputs(haunts)
@@ -110,7 +120,9 @@ class Network(nn.Module):
         return self._floats(candidates.evidence), self.tensor(candidates.pois.owner), category
 
     def _log_chances(self, logits: Tensor, candidates: Candidates, gate: Tensor) -> Tensor:
-        owner, weight = self.tensor(candidates.pois.owner), self.tensor(candidates.weight)
+        """The log softmax over each query's candidates, plus the log chance that the gate gives to their list."""
+        owner = self.tensor(candidates.pois.owner)
+        weight = self.tensor(candidates.weight)
         top = torch.zeros_like(gate).scatter_reduce_(0, owner, logits.detach(), "amax", include_self=False)
         logits = logits - top[owner]
         total = torch.zeros_like(gate).index_add_(0, owner, weight * logits.exp())

@@ -7,24 +7,33 @@ from bench.kit.jit import compiled
 from .index import Index, Moments, RaggedArrays
 
 PEER_COLUMNS = ("similar_users",) * 4 + ("friends",) * 2
-_PLACES, _VISITORS, _FINDS = 128, 128, 256
+_PLACES = 128
+_VISITORS = 128
+_FINDS = 256
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
-    """(queries, PEER_COLUMNS, POIs) votes, from the `count` most similar users and from friends."""
-    rows, n_users = index.rows, len(index.finds.offsets) - 1
+    """The (queries, PEER_COLUMNS, POIs) votes of the `count` most similar users and of friends."""
+    rows = index.rows
+    n_users = len(index.finds.offsets) - 1
     votes = np.zeros((len(moments.user), len(PEER_COLUMNS), len(index.category)), np.float32)
-    shared, met = np.zeros((n_users, 2)), np.empty(n_users, np.int64)
+    shared = np.zeros((n_users, 2))
+    met = np.empty(n_users, np.int64)
     for query in np.flatnonzero(moments.last >= 0):
-        user, cutoff, now, own = moments.user[query], moments.cutoff[query], moments.day[query], votes[query]
-        places, found = _before(index.finds, user, cutoff)[-_PLACES:][::-1], 0
+        user = moments.user[query]
+        cutoff = moments.cutoff[query]
+        now = moments.day[query]
+        own = votes[query]
+        places = _before(index.finds, user, cutoff)[-_PLACES:][::-1]
+        found = 0
         for back, row in enumerate(places):
             visitors = _before(index.visitors, rows.poi[row], cutoff)
             rarity = 1 / np.sqrt(len(visitors))
             for visit in visitors[-_VISITORS:]:
                 other = rows.user[visit]
                 if other != user:
+                    # The slot is written every time and kept only for a new user, which spares a branch.
                     met[found] = other
                     found += shared[other, 0] == 0
                     shared[other, 0] += rarity
@@ -39,7 +48,8 @@ def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
         for peer in np.argsort(-(plain + lately), kind="mergesort")[:count]:
             finds = _before(index.finds, others[peer], cutoff)[-_FINDS:]
             for row in finds:
-                poi, age = rows.poi[row], now - rows.day[row]
+                poi = rows.poi[row]
+                age = now - rows.day[row]
                 own[0, poi] += plain[peer] / np.sqrt(len(finds))
                 own[1, poi] += 50 * plain[peer] ** 3
                 own[2, poi] += 5 * lately[peer] ** 2
@@ -55,5 +65,6 @@ def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
 
 @compiled(inline="always")
 def _before(lists: RaggedArrays, which: int, cutoff: int) -> np.ndarray:
+    """The rows of one list that lie before the cut-off."""
     rows = lists.values[lists.offsets[which] : lists.offsets[which + 1]]
     return rows[: np.searchsorted(rows, cutoff)]

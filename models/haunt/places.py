@@ -17,11 +17,16 @@ PLACE_COLUMNS = (
     *("rhythm",) * 5,
     *("crowd_steps",) * 3,
 )
-_AREA, _CATEGORY, _POPULARITY, _RHYTHM, _STEPS = map(PLACE_COLUMNS.index, list(dict.fromkeys(PLACE_COLUMNS))[1:])
+# The first column of each group.
+_AREA = PLACE_COLUMNS.index("area")
+_CATEGORY = PLACE_COLUMNS.index("category")
+_POPULARITY = PLACE_COLUMNS.index("popularity")
+_RHYTHM = PLACE_COLUMNS.index("rhythm")
+_STEPS = PLACE_COLUMNS.index("crowd_steps")
 
 
 def describe_places(index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays) -> np.ndarray:
-    """(all candidates POIs, PLACE_COLUMNS)."""
+    """The (candidates, PLACE_COLUMNS) evidence, with a row for each entry of `candidates`."""
     evidence = np.zeros((len(candidates.values), len(PLACE_COLUMNS)), np.float32)
     _locate(index, history, moments, candidates, evidence)
     _match_tastes(index, history, moments, candidates, evidence)
@@ -35,17 +40,16 @@ def _locate(
     index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray
 ) -> None:
     """Distances from the latest check-ins, and the density of the places that the user has found."""
-    rows, one = index.rows, np.float32(1)
+    rows = index.rows
+    one = np.float32(1)
     for query in np.flatnonzero(np.diff(history.offsets)):
         past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
         span = slice(candidates.offsets[query], candidates.offsets[query + 1])
         pois = candidates.values[span]
-        x, y, z, sums = (
-            index.point[0][pois],
-            index.point[1][pois],
-            index.point[2][pois],
-            evidence[span, :_CATEGORY].T.copy(),
-        )
+        x = index.point[0][pois]
+        y = index.point[1][pois]
+        z = index.point[2][pois]
+        sums = evidence[span, :_CATEGORY].T.copy()
         for back, row in enumerate(past[:3]):
             at = rows.point[row] if back else moments.point[query]
             sums[back] = np.log((x - at[0]) ** 2 + (y - at[1]) ** 2 + (z - at[2]) ** 2 + np.float32(1e-3)) / 4
@@ -59,7 +63,8 @@ def _locate(
             for column in range(_AREA, _CATEGORY - 1):
                 plain = column - _AREA < len(_AREA_KM)
                 scale = _AREA_KM[column - _AREA if plain else 2 * (column - _AREA - len(_AREA_KM))] ** 2
-                share, density = one / np.float32(len(anchors)) if plain else weight, sums[column]
+                share = one / np.float32(len(anchors)) if plain else weight
+                density = sums[column]
                 for poi in range(len(pois)):
                     density[poi] += share * scale / (scale + squared[poi])
         usual = past[:: len(past) // 32 + 1]
@@ -78,12 +83,16 @@ def _match_tastes(
     index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray
 ) -> None:
     """The share of the user's check-ins that have a place's category names, under five weightings."""
-    rows, (starts, tags) = index.rows, index.tags
+    rows = index.rows
+    starts, tags = index.tags
     shares = np.zeros((tags.max() + 1 if len(tags) else 0, 5))
     for query in np.flatnonzero(np.diff(history.offsets)):
-        last, total, shares[:] = moments.last[query], np.ones(5), 0
+        last = moments.last[query]
+        total = np.ones(5)
+        shares[:] = 0
         for row in history.values[history.offsets[query] : history.offsets[query + 1]]:
-            age, apart = moments.own_day[query] - rows.day[row], rows.clock[row] - moments.clock[query]
+            age = moments.own_day[query] - rows.day[row]
+            apart = rows.clock[row] - moments.clock[query]
             follows = rows.previous[row] >= 0 and rows.category[rows.previous[row]] == rows.category[last]
             at_hour = 1 / (1 + (12 * (apart - np.floor(apart + 0.5))) ** 4)
             weights = (1 / (1 + age / 30), 1.0 * rows.is_new[row], 1.0 * follows, at_hour, 1 / (1 + age * 4) ** 2)
@@ -102,9 +111,13 @@ def _match_tastes(
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def _count_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray) -> None:
     """Decayed counts, the ages of the first and last check-in, and when in the day and week people come."""
-    (starts, visits), day, running, counts = index.visits, index.rows.day, index.running, len(CROWD_HALF_LIVES)
+    starts, visits = index.visits
+    day = index.rows.day
+    running = index.running
+    counts = len(CROWD_HALF_LIVES)
     for query in range(len(moments.user)):
-        angle, weekend = 2 * np.pi * (moments.clock[query] % 1), moments.clock[query] % 7 >= 5
+        angle = 2 * np.pi * (moments.clock[query] % 1)
+        weekend = moments.clock[query] % 7 >= 5
         turns = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))
         for pair in range(candidates.offsets[query], candidates.offsets[query + 1]):
             first, stop = starts[candidates.values[pair]], starts[candidates.values[pair] + 1]
@@ -127,6 +140,7 @@ def _count_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evide
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def _follow_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray) -> None:
+    """How often others went to each candidate around their visits to the user's latest places."""
     steps = np.zeros((3, len(index.category) + 1), np.float32)
     for query in range(len(moments.user)):
         _crowd_steps(index, moments, query, steps)
@@ -137,22 +151,34 @@ def _follow_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evid
 
 @compiled(fastmath=True, error_model="numpy")
 def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) -> None:
-    """Where others went from the last place: next; a few steps before or after; the same for earlier places."""
-    rows, (starts, visits) = index.rows, index.visits
-    user, last, cutoff, steps[:] = moments.user[query], moments.last[query], moments.cutoff[query], 0
-    for back in range(moments.has_moved[query], 4):
+    """Fill the three rows of `steps` with where others went, for each POI.
+
+    The rows count the step right after the user's last place, the few steps before and after it, and the few steps
+    before and after the user's earlier places.
+    """
+    rows = index.rows
+    starts, visits = index.visits
+    user = moments.user[query]
+    last = moments.last[query]
+    cutoff = moments.cutoff[query]
+    steps[:] = 0
+    # A user who has moved on is no longer at the last check-in's place, so that counts as an earlier one.
+    for back in range(1 if moments.has_moved[query] else 0, 4):
         if last < 0:
             return
-        poi, last = rows.poi[last], rows.previous[last]
+        poi = rows.poi[last]
+        last = rows.previous[last]
         if poi == len(index.category):
             continue
         there = visits[starts[poi] : starts[poi + 1]]
         there = there[: np.searchsorted(there, cutoff)][-(_RECENT_VISITS // (4 if back else 1)) :]
-        share, around = 1 / ((len(there) + 5) * max(back, 1)), 2 if back else 1
+        share = 1 / ((len(there) + 5) * max(back, 1))
+        around = 2 if back else 1
         for row in there:
             if rows.user[row] == user:
                 continue
-            after, before = rows.following[row], rows.previous[row]
+            after = rows.following[row]
+            before = rows.previous[row]
             if not back and after < cutoff:
                 steps[0, rows.poi[after]] += share * (1 if rows.gap[after] < -1 else 0.2)
             for _ in range(3):
@@ -166,13 +192,17 @@ def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def leads_from_last(index: Index, moments: Moments, appeal: np.ndarray) -> np.ndarray:
-    """(queries, 2, POIs): each POI's `appeal`, decayed by distance; and the crowd's steps to it."""
+    """The (queries, 2, POIs) leads: each POI's `appeal`, decayed by distance, and the crowd's steps to it."""
     leads = np.zeros((len(moments.user), 2, len(appeal)), np.float32)
-    steps, (x, y, z) = np.zeros((3, len(appeal) + 1), np.float32), (index.point[0], index.point[1], index.point[2])
+    steps = np.zeros((3, len(appeal) + 1), np.float32)
+    x, y, z = (index.point[0], index.point[1], index.point[2])
     for query in np.flatnonzero(moments.last >= 0):
-        (at_x, at_y, at_z), near, followed = moments.point[query], leads[query, 0], leads[query, 1]
+        at_x, at_y, at_z = moments.point[query]
+        near = leads[query, 0]
+        followed = leads[query, 1]
         _crowd_steps(index, moments, query, steps)
         for poi in range(len(appeal)):
             km = np.sqrt((x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2 + np.float32(0.02))
-            near[poi], followed[poi] = appeal[poi] / (km * np.sqrt(km)), steps[0, poi] + steps[1, poi] + steps[2, poi]
+            near[poi] = appeal[poi] / (km * np.sqrt(km))
+            followed[poi] = steps[0, poi] + steps[1, poi] + steps[2, poi]
     return leads

@@ -22,7 +22,7 @@ GROUPS = (
 
 
 def contributions(columns: Sequence[str], lists: Ragged, evidence: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """(candidates, groups): the slope times the excess over the query's average, summed over the group's columns."""
+    """The (candidates, groups) sums, over a group's columns, of the slope times the excess over the query's mean."""
     totals = np.zeros((len(lists), len(columns)), np.float32)
     np.add.at(totals, lists.owner, evidence)
     excess = evidence - (totals / np.maximum(lists.lengths, 1)[:, None])[lists.owner]

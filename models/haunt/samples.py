@@ -15,7 +15,8 @@ from .habits import SITUATION_COLUMNS
 from .index import index_of
 from .settings import HauntSettings
 
-_FIRST_WINDOW, _WINDOW_SHARE = 0.25, 1 / 8
+_FIRST_WINDOW = 0.25
+_WINDOW_SHARE = 1 / 8
 _MAX_TARGETS = 32
 _PLACED_SECONDS = 3 * 3600
 
@@ -26,7 +27,7 @@ class Samples:
     situation: Tensor
     haunts: Candidates
     elsewhere: Candidates
-    """Empty for a query that a haunt answers. Targets stand first."""
+    """The lists are empty for queries that a haunt answers. In the others, the targets stand first."""
     haunt: np.ndarray
     """The position of the answer among the query's haunts, or -1."""
     targets: np.ndarray
@@ -41,9 +42,11 @@ def make_samples(train: Checkins, scout: Scout, settings: HauntSettings, context
     returns = context.task == "next"
     queries, targets = _steps(train, scout, settings, context) if returns else _windows(train, scout, settings.windows)
     latest = np.arange(len(queries))[-(settings.max_samples // (1 if returns else 10)) :]
-    queries, targets = queries[latest], targets.take(latest)
+    queries = queries[latest]
+    targets = targets.take(latest)
 
-    if not (count := len(queries)):
+    count = len(queries)
+    if count == 0:
         raise ModelError("no training check-in is at a place that was in the catalogue by then. It needs more data.")
     situation = torch.empty(count, len(SITUATION_COLUMNS))
 
@@ -53,11 +56,14 @@ def make_samples(train: Checkins, scout: Scout, settings: HauntSettings, context
         return found
 
     parts = ((block, haunts_of(block)) for block in _blocks(np.arange(count), scout.block_size * 8))
-    haunts = Candidates.collect(parts, count, (count * settings.haunts * returns, len(HAUNT_COLUMNS)))
-    haunt, owner = np.full(count, -1), haunts.pois.owner
+    most_haunts = count * settings.haunts if returns else 0
+    haunts = Candidates.collect(parts, count, (most_haunts, len(HAUNT_COLUMNS)))
+    haunt = np.full(count, -1)
+    owner = haunts.pois.owner
     hits = np.flatnonzero(haunts.pois.values == targets.values[targets.offsets[:-1]][owner])
     haunt[owner[hits]] = hits - haunts.pois.offsets[owner[hits]]
-    explores, negatives = np.flatnonzero(haunt < 0), settings.negatives * (1 if returns else 3)
+    explores = np.flatnonzero(haunt < 0)
+    negatives = settings.negatives * (1 if returns else 3)
 
     def elsewhere_of(block: np.ndarray) -> Candidates:
         context.progress(0, "gathering evidence")
@@ -67,7 +73,7 @@ def make_samples(train: Checkins, scout: Scout, settings: HauntSettings, context
     parts = ((block, elsewhere_of(block)) for block in _blocks(explores, scout.block_size))
     room = len(explores) * negatives + len(targets.values)
     elsewhere = Candidates.collect(parts, count, (room, len(ELSEWHERE_COLUMNS)))
-    return Samples(queries, situation, haunts, elsewhere, haunt, targets.lengths * (haunt < 0))
+    return Samples(queries, situation, haunts, elsewhere, haunt, np.where(haunt < 0, targets.lengths, 0))
 
 
 def _blocks(positions: np.ndarray, size: int) -> list[np.ndarray]:
@@ -75,10 +81,12 @@ def _blocks(positions: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _steps(train: Checkins, scout: Scout, settings: HauntSettings, context: Context) -> tuple[Queries, Ragged]:
+    """The training queries of `next`, each with its one target."""
     rows = training_rows(train)
     is_timed = context.rng.random(len(rows)) < (1 if context.target_time else settings.timed_share)
     is_placed = context.rng.random(len(rows)) < settings.placed_share
-    queries, answers = _here_and_now(train, rows, is_timed, is_placed), train.poi[rows]
+    queries = _here_and_now(train, rows, is_timed, is_placed)
+    answers = train.poi[rows]
     kept = np.flatnonzero(scout.listed_at(train)[answers] < queries.cutoff)
     return queries[kept], Ragged(np.arange(len(kept) + 1), answers[kept])
 
@@ -103,10 +111,13 @@ def _here_and_now(train: Checkins, rows: np.ndarray, is_timed: np.ndarray, is_pl
 def _windows(train: Checkins, scout: Scout, count: int) -> tuple[Queries, Ragged]:
     """At each of several cut-offs, the users who soon went somewhere new, with those places."""
     finds = np.flatnonzero(index_of(train).rows.is_new & (train.poi < train.n_pois))
-    last, parts, start = np.full(train.n_users, -1), [], 0
+    last = np.full(train.n_users, -1)
+    parts = []
+    start = 0
     for cutoff in (np.linspace(_FIRST_WINDOW, 1 - _WINDOW_SHARE / 3, count) * len(train)).astype(int):
         np.maximum.at(last, train.user[start:cutoff], np.arange(start, cutoff))
-        rows, start = finds[(cutoff <= finds) & (finds < cutoff + _WINDOW_SHARE * len(train))], cutoff
+        rows = finds[(cutoff <= finds) & (finds < cutoff + _WINDOW_SHARE * len(train))]
+        start = cutoff
         rows = rows[scout.listed_at(train)[train.poi[rows]] < cutoff]
         users, owner = np.unique(train.user[rows], return_inverse=True)
         groups = Ragged.from_groups(owner, len(users))

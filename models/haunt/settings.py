@@ -11,30 +11,33 @@ from bench.kit.training import DecaySettings, DropRate, Schedule, Share
 
 
 class HauntSettings(DecaySettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list haunt` shows those in use."""
+
     width: Annotated[int, Field(ge=2)] = 128
     dropout: DropRate = 0.3
     weight_decay: NonNegativeFloat = 0.2
     learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 256
-    """Queries in a step of `next`; a quarter as many in `topk`, where each has several targets."""
+    """The number of queries in a step of `next`. `topk` takes a quarter as many, since each has several targets."""
     epochs: PositiveInt = 6
     validate_every: PositiveInt = 2
     schedule: Schedule = "linear"
     warmup: Share = 0.03
 
     history: PositiveInt = 1000
-    """The user's latest check-ins that are read."""
+    """How many of the user's latest check-ins are read."""
     haunts: PositiveInt = 64
-    """The user's most used places. Their others compete as places elsewhere."""
+    """How many of the user's most used places count as haunts. Their others compete as places elsewhere."""
     peers: PositiveInt = 50
+    """How many of the most similar users vote."""
     shortlist: PositiveInt = 128
-    """Places elsewhere that the network scores in `next`; sixteen times as many in `topk`."""
+    """How many places elsewhere the network scores in `next`. `topk` scores sixteen times as many."""
     negatives: PositiveInt = 48
-    """Places elsewhere that are drawn for a training sample in `next`; three times as many in `topk`."""
+    """How many places elsewhere are drawn for a training sample in `next`. `topk` draws three times as many."""
     windows: PositiveInt = 16
-    """Cut-offs in the training period at which `topk` is rehearsed."""
+    """The number of cut-offs in the training period at which the training queries of `topk` are made."""
     max_samples: Annotated[int, Field(ge=10)] = 150_000
-    """The latest training samples that are used in `next`; a tenth as many in `topk`."""
+    """How many of the latest training samples `next` uses. `topk` uses a tenth as many."""
     timed_share: Share = 0.5
     """The share of the training samples of `next` that are given the time of the visit."""
     placed_share: Share = 0.25

@@ -1,5 +1,7 @@
 """The global level: density clusters of regions, joined by the cosine of their categories (section 3.1.3)."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -23,7 +25,8 @@ class Clusters:
 
     def __init__(self, regions: Sessions, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         self._weights = np.array([1, 1, settings.time_weight])
-        fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
+        stride = math.ceil(len(regions.whole) / _MAX_FITTED_REGIONS)
+        fitted = regions.whole[::stride]
         self._scaler = StandardScaler().fit(_features(regions, fitted))
         step = settings.eps / _STEPS_IN_EPS
         spots, counts = np.unique(np.round(self._points(regions, fitted) / step), axis=0, return_counts=True)
@@ -36,12 +39,13 @@ class Clusters:
         self._cores = KDTree(points[cores] if len(cores) else points[:1])
         self._core_cluster = density.labels_[cores] if len(cores) else np.zeros(1, np.int64)
         self.neighbours = self._join(regions, category_vectors, settings)
-        """(clusters, at most `cluster_neighbours`), most similar first; -1 pads."""
+        """The (clusters, at most `cluster_neighbours`) similar clusters, most similar first, padded with -1."""
 
     def __len__(self) -> int:
         return int(self._core_cluster.max()) + 1
 
     def assign(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
+        """The cluster of each chosen region."""
         return self._core_cluster[self._cores.query(self._points(regions, chosen))[1]]
 
     def _points(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
@@ -64,5 +68,5 @@ class Clusters:
 
 
 def _features(regions: Sessions, chosen: np.ndarray) -> np.ndarray:
-    """Centroid, and the time of day at which the region began."""
+    """The (chosen, 3) latitude and longitude of each region's centroid, and the time of day at which it began."""
     return np.column_stack([regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS])

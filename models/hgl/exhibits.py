@@ -12,7 +12,8 @@ from .network import Attention, Network
 
 
 def hierarchy_facts(hierarchy: Hierarchy) -> Facts:
-    regions, clusters = hierarchy.regions, hierarchy.clusters
+    regions = hierarchy.regions
+    clusters = hierarchy.clusters
     members = regions.members(regions.whole).lengths
     links = hierarchy.neighbourhoods.of(regions.whole).lengths - 1
     levels = {"regions": (members, links)}
@@ -32,8 +33,10 @@ def hierarchy_facts(hierarchy: Hierarchy) -> Facts:
 
 
 def case_study(network: Network, hierarchy: Hierarchy, features: np.ndarray, last: np.ndarray) -> CaseStudy:
-    """`last` holds one query's last check-in."""
-    subgraph, regions, seen = hierarchy.subgraph(last), hierarchy.regions, {}
+    """What one query attends to at each level. `last` holds the row of its last check-in."""
+    subgraph = hierarchy.subgraph(last)
+    regions = hierarchy.regions
+    seen = {}
 
     def remember(module: nn.Module, inputs: tuple[Tensor, Lists, Tensor]) -> None:
         seen[module] = inputs

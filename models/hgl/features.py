@@ -11,7 +11,8 @@ from bench.kit.graphs import incidence, normalise_rows
 from bench.kit.text import text_vectors
 
 POI_FIELD = 1
-_DISTRICT_KM, _STREET_KM = 2, 0.25
+_DISTRICT_KM = 2
+_STREET_KM = 0.25
 
 
 class Features:
@@ -22,7 +23,7 @@ class Features:
         self.sizes = [train.n_users, train.n_pois, 24, 7, *map(len, self._grids), train.n_categories]
 
     def of(self, log: Checkins) -> np.ndarray:
-        """(rows, fields)."""
+        """The (rows, fields) numbers that describe each check-in of the log."""
         cells = [grid.cell(log.lat, log.lon) for grid in self._grids]
         return np.column_stack(
             [np.minimum(log.user, log.n_users), log.poi, log.hour, log.weekday, *cells, log.category]

@@ -27,8 +27,10 @@ class Level:
 
 @dataclass(frozen=True)
 class Subgraph:
+    """The part of the hierarchy that a batch of queries can see."""
+
     rows: np.ndarray
-    """The check-ins."""
+    """The rows of the log that the batch needs."""
     last: np.ndarray
     """Each query's last check-in, as a position in `rows`."""
     levels: list[Level]
@@ -38,7 +40,9 @@ class Hierarchy:
     """A query is named by its last check-in. It sees its region up to there, and regions closed by then."""
 
     def __init__(self, regions: Sessions, clusters: Clusters | None, settings: HglSettings) -> None:
-        self.regions, self.clusters, self.settings = regions, clusters, settings
+        self.regions = regions
+        self.clusters = clusters
+        self.settings = settings
         self.neighbourhoods = link_regions(regions, settings)
         if clusters is not None:
             self._cluster_of = clusters.assign(regions, np.arange(len(regions.log)))

@@ -70,7 +70,8 @@ class Hgl(NextPoiModel):
         return self.make_batches(np.arange(len(self.targets)), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        states, targets = self._states(self.queries[batch]), self.tensor(self.targets[batch])
+        states = self._states(self.queries[batch])
+        targets = self.tensor(self.targets[batch])
         return softmax_loss(states, self.network.pois, targets, label_smoothing=self.settings.label_smoothing)
 
     def score(self, queries: Queries) -> Tensor:

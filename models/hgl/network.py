@@ -44,7 +44,8 @@ class CheckinEncoder(nn.Module):
 
     def __init__(self, sizes: list[int], category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         super().__init__()
-        width, std = settings.width, settings.embedding_std
+        width = settings.width
+        std = settings.embedding_std
         self.category_vectors = SparseMatrix(category_vectors[:-1])
         self.tables = nn.ParameterList(torch.randn(size, width) * std for size in sizes[:-1])
         longest = category_vectors.power(2).sum(axis=1).max() ** 0.5 or 1
@@ -67,7 +68,8 @@ class CheckinEncoder(nn.Module):
 class Network(nn.Module):
     def __init__(self, sizes: list[int], category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         super().__init__()
-        width, levels = settings.width, settings.levels
+        width = settings.width
+        levels = settings.levels
         self.shortcuts = settings.shortcuts
         self.checkins = CheckinEncoder(sizes, category_vectors, settings)
         self.upward = nn.ModuleList(Attention(settings, value_per_head=level == 1) for level in range(1, levels))
@@ -83,12 +85,13 @@ class Network(nn.Module):
         self.output_dropout = Dropout(settings.output_dropout)
 
     def forward(self, subgraph: Subgraph, features: np.ndarray) -> Tensor:
-        """z of each query. `features` describes the subgraph's check-ins."""
+        """The (queries, width) states z of Eq. 5. `features` describes the subgraph's check-ins."""
         nodes = self.checkins(features)
         device = nodes.device
         parts = [rows_of(nodes, to_tensor(subgraph.last, device))]
         for level, upward, within in zip(subgraph.levels, self.upward, self.within, strict=True):
-            children, neighbours = Lists(level.children, device), Lists(level.neighbours, device)
+            children = Lists(level.children, device)
+            neighbours = Lists(level.neighbours, device)
             nodes = upward(mean_of(children, nodes), children, nodes)  # Eq. 2, 3
             own = rows_of(nodes, neighbours.rows[neighbours.offsets[:-1]])
             parts.append(within(own, neighbours, nodes))  # Eq. 4
@@ -100,7 +103,7 @@ class Network(nn.Module):
 
     @property
     def pois(self) -> Tensor:
-        """E of Eq. 6."""
+        """The (n_pois, width) table of POI embeddings, which is E in Eq. 6."""
         return self.checkins.tables[POI_FIELD]
 
 

@@ -10,22 +10,28 @@ from bench.kit.training import DropRate, Schedule, Share
 
 
 class HglSettings(NextPoiSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list hgl` shows those in use."""
+
     width: PositiveInt = 64
     heads: PositiveInt = 2
     text_encoder: str = ""
-    """The frozen language model for category names. Empty: learn category vectors instead."""
+    """The frozen language model for category names. If it is empty, category vectors are learned instead."""
 
     region_km: PositiveFloat = 3
     region_minutes: PositiveFloat = 900
     """The paper uses 900 for New York and 1,020 for Tokyo."""
     own_regions: NonNegativeInt = 20
+    """How many of its user's latest regions a region is linked to."""
     similar_regions: NonNegativeInt = 20
+    """How many of other users' regions it is linked to, by the Jaccard similarity of their POIs."""
     min_jaccard: Share = 0.01
 
     eps: PositiveFloat = 0.05
+    """DBSCAN's radius, in standardised position and time of day."""
     min_samples: PositiveInt = 20
     time_weight: NonNegativeFloat = 0.5
     cluster_children: PositiveInt = 8
+    """How many of its latest closed regions a cluster pools."""
     cluster_neighbours: NonNegativeInt = 8
     min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.5
 
@@ -74,7 +80,9 @@ class HglSettings(NextPoiSettings):
     @property
     def levels(self) -> int:
         """How many of check-ins, regions and clusters are used."""
-        return 1 if not self.hierarchy else 2 + self.global_level
+        if not self.hierarchy:
+            return 1
+        return 3 if self.global_level else 2
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:

@@ -15,7 +15,8 @@ class Contrast(nn.Module):
         super().__init__()
         inner = settings.projection_width
         self.head = nn.Sequential(nn.Linear(settings.width, inner), nn.ELU(), nn.Linear(inner, inner))
-        self.temperature, self.both_ways = settings.temperature, both_ways
+        self.temperature = settings.temperature
+        self.both_ways = both_ways
 
     def forward(self, anchors: Tensor, others: Tensor) -> Tensor:
         anchors, others = unit_rows(self.head(torch.stack([anchors, others]))) / self.temperature**0.5

@@ -29,8 +29,10 @@ class GraphTrans(nn.Module):
 
     def __init__(self, graph: KnowledgeGraph, settings: S2dcrecSettings) -> None:
         super().__init__()
-        self.transitions, self.settings = graph.transitions, settings
-        width, n_pois = settings.width, graph.visited.shape[1]
+        self.transitions = graph.transitions
+        self.settings = settings
+        width = settings.width
+        n_pois = graph.visited.shape[1]
         shape = (n_pois, min(settings.neighbours, n_pois))
         self.register_buffer("tie_order", torch.randperm(n_pois))
         self.register_buffer("neighbours", torch.zeros(shape, dtype=torch.int64))
@@ -47,7 +49,8 @@ class GraphTrans(nn.Module):
     @torch.no_grad()
     def rewire(self, descriptions: Tensor, pois: Tensor) -> None:
         """Find neighbours anew, by the cosine of `descriptions` (Eq. 4–5, 8)."""
-        unit, steps = F.normalize(descriptions, dim=1), self.settings.walk_steps
+        unit = F.normalize(descriptions, dim=1)
+        steps = self.settings.walk_steps
         self.neighbours, cosines = best_matches(unit, unit, self.neighbours.shape[1], self.tie_order)
         self.cosines = cosines.clamp(0, 1)
         self.sampled = walk_samples(pois, self.neighbours, steps) if steps else self.neighbours.clone()

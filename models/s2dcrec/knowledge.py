@@ -17,18 +17,21 @@ from .settings import S2dcrecSettings
 @dataclass(frozen=True, eq=False)
 class KnowledgeGraph:
     visited: sparse.csr_array
-    """(users, POIs), Eq. 1."""
+    """The (users, POIs) interaction matrix of Eq. 1."""
     attributes: sparse.csr_array
-    """(POIs, attributes)."""
+    """The (POIs, attributes) matrix that has 1 where a POI has an attribute."""
     relation: np.ndarray
     """Each attribute's one relation, as a position in `RELATIONS`."""
     friends: sparse.csr_array
-    """(users, users), symmetric."""
+    """The symmetric (users, users) matrix of friendships."""
     transitions: sparse.csr_array
-    """(POIs, POIs), symmetric: different POIs that someone visited one after the other."""
+    """The symmetric (POIs, POIs) matrix of different POIs that someone visited one after the other."""
 
     def facts(self) -> Facts:
-        (users, pois), relations = self.visited.shape, len(np.unique(self.relation)) + bool(self.friends.nnz)
+        users, pois = self.visited.shape
+        relations = len(np.unique(self.relation))
+        if self.friends.nnz:
+            relations += 1
         rows = {
             "collaborative": {"users": users, "POIs": pois, "edges": self.visited.nnz, "relations": 1},
             "spatio-temporal": {"POIs": pois, "edges": self.transitions.nnz // 2, "relations": 1},

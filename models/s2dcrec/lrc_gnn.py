@@ -17,17 +17,22 @@ class LrcGnn(nn.Module):
     def __init__(self, graph: KnowledgeGraph, settings: S2dcrecSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.attributes_of, self.pois_of = Lists.of(graph.attributes), Lists.of(graph.attributes.T)
+        self.attributes_of = Lists.of(graph.attributes)
+        self.pois_of = Lists.of(graph.attributes.T)
         self.mean_visited = SparseMatrix(normalise_rows(graph.visited))
         self.mean_friends = SparseMatrix(normalise_rows(graph.friends))
         self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, settings.width)))
         self.key = nn.Parameter(nn.init.xavier_uniform_(torch.empty(settings.width, 2 * settings.width)))
 
     def forward(self, users: Tensor, pois: Tensor, attributes: Tensor, relations: tuple[Tensor, ...]) -> Tensor:
-        """z^g of users, then POIs. `relations` has each attribute's r and inverse r, then the friends' r."""
+        """The (users + POIs, width) semantic view z^g.
+
+        `relations` holds each attribute's relation vector r, each one's inverse r, and the r of friendship.
+        """
         relation, inverse, friendship = relations
         bilinear = self.query.T @ self.key  # (W_q h) · (W_k x) = h · (bilinear x)
-        user_total, poi_total = users, pois
+        user_total = users
+        poi_total = pois
         for _ in range(self.settings.semantic_layers):
             # An attribute has one relation, so its key and message are the same for all its POIs.
             keys = torch.cat([attributes, relation], dim=1) @ bilinear.T
@@ -39,8 +44,10 @@ class LrcGnn(nn.Module):
             if self.settings.normalise_layers:
                 users, pois, attributes = map(unit_rows, (users, to_pois, to_attributes))
             else:
-                pois, attributes = to_pois / _sizes(self.attributes_of), to_attributes / _sizes(self.pois_of)
-            user_total, poi_total = user_total + users, poi_total + pois
+                pois = to_pois / _sizes(self.attributes_of)
+                attributes = to_attributes / _sizes(self.pois_of)
+            user_total = user_total + users
+            poi_total = poi_total + pois
         return torch.cat([user_total, poi_total])  # Eq. 19
 
     @torch.no_grad()

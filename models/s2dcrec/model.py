@@ -75,7 +75,8 @@ class S2dcrec(PairwiseModel):
         return Network(build_knowledge_graph(train, self.settings), self.settings)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        network, settings = self.network, self.settings
+        network = self.network
+        settings = self.settings
         penalised = [network.nodes, network.attributes, network.relations]
         if settings.l2_on_all:
             penalised = [weights for weights in network.parameters() if weights is not network.fusion]
@@ -95,7 +96,8 @@ class S2dcrec(PairwiseModel):
         return self.network.loss(batch, *pools)
 
     def exhibits(self, train: Checkins, query: Queries) -> Sequence[Exhibit]:
-        views, users = self.network.views(), train.n_users
+        views = self.network.views()
+        users = train.n_users
         channels = {
             "collaborative": views.collaborative[users:],
             "spatio-temporal": views.spatio_temporal,

@@ -19,7 +19,7 @@ from .settings import S2dcrecSettings
 
 @dataclass(frozen=True)
 class Views:
-    """Rows are users, then POIs; `spatio_temporal` has POIs only."""
+    """The (users + POIs, width) vectors of each view. `spatio_temporal` has rows for the POIs only."""
 
     collaborative: Tensor
     spatio_temporal: Tensor
@@ -38,7 +38,7 @@ class Network(nn.Module):
         self.nodes = xavier_table(self.n_users, self.n_pois, width=settings.width)
         self.attributes = xavier_table(len(graph.relation), width=settings.width)
         self.relations = xavier_table(2 * len(RELATIONS) + 1, width=settings.width)
-        """Each relation, then each one's inverse, then friendship."""
+        """A vector for each relation, then for each one's inverse, then for friendship."""
         self.register_buffer("relation_of", torch.tensor(graph.relation), persistent=False)
         self.fusion = nn.Parameter(torch.zeros(2))
         """Logits of the semantic share for users and for POIs: α and β of Eq. 25."""
@@ -49,14 +49,16 @@ class Network(nn.Module):
         self.macro = Contrast(settings, both_ways=True)
 
     def rewire(self) -> None:
+        """Search for each POI's neighbours again, with the present embeddings."""
         pois = self.nodes[self.n_users :]
         self.graph_trans.rewire(self.lrc_gnn.describe_pois(pois, self._relation_vectors()), pois)
 
     def views(self) -> Views:
-        """An encoder that is switched off is the identity."""
+        """Encode the embeddings in each view, and fuse them. An encoder that is switched off is the identity."""
         settings = self.settings
         users, pois = self.nodes.split([self.n_users, self.n_pois])
-        has_local, has_semantic = settings.spatio_temporal_channel, settings.semantic_channel
+        has_local = settings.spatio_temporal_channel
+        has_semantic = settings.semantic_channel
         collaborative = self.lightgcn(self.nodes) if has_local and settings.lightgcn else self.nodes
         spatio_temporal = self.graph_trans(pois) if has_local and settings.graph_trans else pois
         local = collaborative + nn.functional.pad(spatio_temporal, (0, 0, self.n_users, 0))
@@ -89,5 +91,6 @@ class Network(nn.Module):
         return loss
 
     def _relation_vectors(self) -> tuple[Tensor, ...]:
-        forward, inverse = self.relation_of, self.relation_of + len(RELATIONS)
+        forward = self.relation_of
+        inverse = self.relation_of + len(RELATIONS)
         return rows_of(self.relations, forward), rows_of(self.relations, inverse), self.relations[-1]

@@ -9,6 +9,8 @@ from bench.kit.training import Share, TrainingSettings
 
 
 class S2dcrecSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list s2dcrec` shows those in use."""
+
     width: PositiveInt = 64
     projection_width: PositiveInt = 128
     heads: PositiveInt = 4
@@ -23,11 +25,11 @@ class S2dcrecSettings(TrainingSettings):
     """Friend lists are undated, so they may hold friendships made in the test period."""
     neighbours: PositiveInt = 10
     rebuild_every: PositiveInt = 5
-    """Epochs between searches for each POI's neighbours."""
+    """The number of epochs between searches for each POI's neighbours."""
     walk_steps: NonNegativeInt = 0
     """Steps of the random walk that refreshes GraphTrans's samples; the paper's is 5."""
     attention_scale: PositiveFloat = 0.1
-    """Multiplies GraphTrans's attention output."""
+    """The factor on GraphTrans's attention output."""
     normalise_layers: bool = True
     """Scale each LRC-GNN layer to unit length. Off is the literal Eq. 13."""
 
@@ -41,7 +43,7 @@ class S2dcrecSettings(TrainingSettings):
     sum_bpr: bool = False
     temperature: PositiveFloat = 0.2
     pool_size: Annotated[int, Field(ge=2)] = 257
-    """Users, and POIs, contrasted with each other in a step."""
+    """How many users, and how many POIs, are contrasted with each other in a step."""
     l2: NonNegativeFloat = 1e-5
     l2_on_all: bool = False
     """Penalise the weight matrices too, and not just the embeddings."""
@@ -82,13 +84,18 @@ class S2dcrecSettings(TrainingSettings):
         return self
 
     def loss_weights(self) -> tuple[float, float, float]:
-        """Of L_BPR, L_micro and L_macro. An ablation leaves the surviving weights as they are."""
+        """The weights of L_BPR, L_micro and L_macro. An ablation leaves the surviving weights as they are."""
         if self.objective == "gamma":
-            bpr, micro, macro = self.gamma_bpr, self.gamma_micro, 1 - self.gamma_bpr - self.gamma_micro
+            bpr = self.gamma_bpr
+            micro = self.gamma_micro
+            macro = 1 - self.gamma_bpr - self.gamma_micro
         else:
-            bpr, micro, macro = 1, self.beta * self.alpha, self.beta * (1 - self.alpha)
-        contrasted = self.contrast and self.spatio_temporal_channel
-        return bpr, micro * contrasted, macro * (contrasted and self.semantic_channel)
+            bpr = 1
+            micro = self.beta * self.alpha
+            macro = self.beta * (1 - self.alpha)
+        if not (self.contrast and self.spatio_temporal_channel):
+            return bpr, 0, 0
+        return bpr, micro, macro if self.semantic_channel else 0
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:

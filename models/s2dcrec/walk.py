@@ -10,7 +10,8 @@ def walk_samples(vectors: Tensor, neighbours: Tensor, steps: int) -> Tensor:
     A step goes to a neighbour, with the softmax of the dot products as its probabilities.
     """
     chances = (vectors[neighbours] * vectors[:, None]).sum(dim=2).softmax(dim=1)
-    candidates, here = neighbours, neighbours[:, 0]
+    candidates = neighbours
+    here = neighbours[:, 0]
     for _ in range(steps):
         here = neighbours[here, torch.multinomial(chances[here], 1)[:, 0]]
         candidates = torch.cat([candidates, here[:, None]], dim=1)
