@@ -103,7 +103,7 @@ class _Network(nn.Module):
         ]
 
     def tower_for_all(self, users: Tensor, pois: Tensor) -> Tensor:
-        """(users, POIs) outputs, from (users, width) and (width, POIs) shares of the first layer.
+        """The (users, POIs) outputs, from (users, width) and (width, POIs) shares of the first layer.
 
         ReLU(x + c) = max(x, −c) + c, and c goes through the next layer once for all POIs.
         """

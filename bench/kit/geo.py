@@ -26,7 +26,7 @@ def km_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def central_positions(group: np.ndarray, lat: np.ndarray, lon: np.ndarray, n_groups: int) -> np.ndarray:
-    """(2, groups) each group's median latitude and longitude, or NaN.
+    """The (2, groups) median latitudes and longitudes of the groups, with NaN for one that has no position.
 
     Points in two cities, or across the date line, have a median that is far from all. The nearest then stands for it.
     """

@@ -18,8 +18,9 @@ _GROUP = 64
 
 
 def best_matches(asking: Tensor, offered: Tensor, count: int, tie_order: Tensor) -> tuple[Tensor, Tensor]:
-    """(nodes, count) matches and their values of `asking @ offered.T`. Each node's first is itself, at infinity.
+    """Each node's best matches by `asking @ offered.T`, and their values. Both are (nodes, count).
 
+    A node's first match is itself, with an infinite value.
     Nodes that are described alike tie exactly, so candidates are laid out in `tie_order`.
     """
     total = len(asking)

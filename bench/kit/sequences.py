@@ -31,7 +31,7 @@ class NewPlaceSettings(SequenceSettings):
     batch_size: PositiveInt = 2048
 
     plain: ClassVar[Mapping[str, Any]] = {"first_visits": False, "weight_decay": 0, "learning_rate": 1e-3, "epochs": 50}
-    """What their `paper` presets share."""
+    """The values that the `paper` presets of these models share."""
 
 
 @dataclass(frozen=True)

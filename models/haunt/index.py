@@ -13,7 +13,7 @@ from bench.kit.memo import once_per_log
 from bench.kit.ragged import Ragged
 
 CROWD_HALF_LIVES = np.array([np.inf, 10, np.inf, 2, 20, 200])
-"""In days: of all check-ins at a place, twice, then of first visits to it."""
+"""The half-lives in days of the crowd's counts at a place. Two count all check-ins, and four count first visits."""
 _TYPICAL_GAP_DAYS = 1 / 48
 _SAME_PLACE_KM = 0.1
 _FAR_KM = 50
@@ -87,13 +87,13 @@ class Index(NamedTuple):
     category: np.ndarray
     tags: RaggedArrays
     visits: RaggedArrays
-    """Each POI's rows."""
+    """The rows of the check-ins at each POI."""
     running: np.ndarray
     """For each row, its POI's decayed counts up to it; then the sums of two daily harmonics, and of weekends."""
     visitors: RaggedArrays
-    """Each POI's first visits."""
+    """For each POI, the rows at which someone came to it for the first time."""
     finds: RaggedArrays
-    """Each user's first visits."""
+    """For each user, the rows at which they came to a POI for the first time."""
     friends: RaggedArrays
 
 
