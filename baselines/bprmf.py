@@ -18,13 +18,15 @@ from torch.optim import Optimizer
 from bench.kit import Checkins, Context, Trial
 from bench.kit.bpr import bpr_loss
 from bench.kit.bpr_adam import BprAdam
-from bench.kit.lanes import has_kernels
 from bench.kit.layers import xavier_table
 from bench.kit.pairwise import PairwiseModel
+from bench.kit.simd import has_kernels
 from bench.kit.training import TrainingSettings
 
 
 class BprmfSettings(TrainingSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list bprmf` shows those in use."""
+
     width: PositiveInt = 128
     l2: NonNegativeFloat = 0.03
     learning_rate: PositiveFloat = 3e-3
@@ -55,6 +57,7 @@ class _Factors(nn.Module):
 class Bprmf(PairwiseModel):
     settings: BprmfSettings
     network: _Factors
+    title = "BPR-MF"
     tasks = ("topk", "ctr", "next")
     version = 1
     cost = 15
@@ -66,7 +69,8 @@ class Bprmf(PairwiseModel):
         return bpr_loss(self.network.table, batch, self.settings.l2)
 
     def make_optimizer(self) -> Optimizer:
-        table, settings = self.network.table, self.settings
+        table = self.network.table
+        settings = self.settings
         return BprAdam(table, settings.learning_rate, settings.l2) if has_kernels(table) else super().make_optimizer()
 
     def step(self, batch: Tensor) -> Tensor:

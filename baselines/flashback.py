@@ -19,15 +19,19 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding
-from bench.kit.sequences import Asked, SoftmaxSequenceModel, SoftmaxSequenceSettings
+from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 
 class FlashbackSettings(SoftmaxSequenceSettings):
+    """`tuned-defaults.json` overrides some of these values. `python -m bench list flashback` shows those in use."""
+
     width: PositiveInt = 128
     window: PositiveInt = 20
     cell: Literal["rnn", "gru", "lstm"] = "rnn"
     time_decay: NonNegativeFloat = 0.1
+    """The rate λ_t, for each day."""
     distance_decay: NonNegativeFloat = 100
+    """The rate λ_s, for each degree."""
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -54,24 +58,28 @@ class FlashbackSettings(SoftmaxSequenceSettings):
 class _Network(nn.Module):
     def __init__(self, train: Checkins, settings: FlashbackSettings) -> None:
         super().__init__()
-        self.settings, width = settings, settings.width
-        self.pois, self.users = Embedding(train.n_pois, width), Embedding(train.n_users, width)
+        self.settings = settings
+        width = settings.width
+        self.pois = Embedding(train.n_pois, width)
+        self.users = Embedding(train.n_users, width)
         self.rnn = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}[settings.cell](width, width, batch_first=True)
-        self.dropout, self.output = Dropout(settings.dropout), nn.Linear(2 * width, train.n_pois)
+        self.dropout = Dropout(settings.dropout)
+        self.output = nn.Linear(2 * width, train.n_pois)
 
-    def forward(self, asked: Asked) -> Tensor:
-        windows = asked.windows
+    def forward(self, batch: SequenceBatch) -> Tensor:
+        windows = batch.windows
         states, _ = self.rnn(self.dropout(self.pois(windows.poi)))
         columns = (windows.days, windows.column(windows.log.lat), windows.column(windows.log.lon))
         days, north, east = ((column[:, :, None] - column[:, None]).abs() for column in columns)
         decay = self.settings.time_decay * days + self.settings.distance_decay * north.hypot(east).nan_to_num()
         weights = ((1 + torch.cos(2 * math.pi * days)) / 2 * torch.exp(-decay) + 1e-10).tril()
         recalled = (weights / weights.sum(dim=2, keepdim=True)) @ states
-        return self.dropout(asked.pick(torch.cat([recalled, self.users(windows.user)], dim=2)))
+        return self.dropout(batch.pick(torch.cat([recalled, self.users(windows.user)], dim=2)))
 
 
 class Flashback(SoftmaxSequenceModel):
     settings: FlashbackSettings
+    title = "Flashback"
     tasks = ("next",)
     version = 1
     cost = 50

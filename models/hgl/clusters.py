@@ -1,5 +1,7 @@
 """The global level: density clusters of regions, joined by the cosine of their categories (section 3.1.3)."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -9,7 +11,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.kit.checkins import DAY_SECONDS
 from bench.kit.graphs import incidence, normalise_rows
 from bench.kit.ragged import Ragged
-from bench.kit.runs import Runs
+from bench.kit.sessions import Sessions
 
 from .settings import HglSettings
 
@@ -21,9 +23,10 @@ _STEPS_IN_EPS = 8
 class Clusters:
     """Fitted on the training regions. Any region, noise included, belongs to its nearest core point's cluster."""
 
-    def __init__(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
+    def __init__(self, regions: Sessions, category_vectors: sparse.csr_array, settings: HglSettings) -> None:
         self._weights = np.array([1, 1, settings.time_weight])
-        fitted = regions.whole[:: -(-len(regions.whole) // _MAX_FITTED_REGIONS)]
+        stride = math.ceil(len(regions.whole) / _MAX_FITTED_REGIONS)
+        fitted = regions.whole[::stride]
         self._scaler = StandardScaler().fit(_features(regions, fitted))
         step = settings.eps / _STEPS_IN_EPS
         spots, counts = np.unique(np.round(self._points(regions, fitted) / step), axis=0, return_counts=True)
@@ -36,18 +39,19 @@ class Clusters:
         self._cores = KDTree(points[cores] if len(cores) else points[:1])
         self._core_cluster = density.labels_[cores] if len(cores) else np.zeros(1, np.int64)
         self.neighbours = self._join(regions, category_vectors, settings)
-        """(clusters, at most `cluster_neighbours`), most similar first; -1 pads."""
+        """The (clusters, at most `cluster_neighbours`) similar clusters, most similar first, padded with -1."""
 
     def __len__(self) -> int:
         return int(self._core_cluster.max()) + 1
 
-    def assign(self, regions: Runs, chosen: np.ndarray) -> np.ndarray:
+    def assign(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
+        """The cluster of each chosen region."""
         return self._core_cluster[self._cores.query(self._points(regions, chosen))[1]]
 
-    def _points(self, regions: Runs, chosen: np.ndarray) -> np.ndarray:
+    def _points(self, regions: Sessions, chosen: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self._scaler.transform(_features(regions, chosen))) * self._weights
 
-    def _join(self, regions: Runs, category_vectors: sparse.csr_array, settings: HglSettings) -> np.ndarray:
+    def _join(self, regions: Sessions, category_vectors: sparse.csr_array, settings: HglSettings) -> np.ndarray:
         """Eq. 1, on mean category vectors that are centred, since raw BERT vectors are all alike."""
         members = regions.members(regions.whole)
         categories = Ragged(members.offsets, regions.log.category[members.values])
@@ -63,6 +67,6 @@ class Clusters:
         return np.where(np.take_along_axis(cosine, nearest, axis=1) > settings.min_cosine, nearest, -1)
 
 
-def _features(regions: Runs, chosen: np.ndarray) -> np.ndarray:
-    """Centroid, and the time of day at which the region began."""
+def _features(regions: Sessions, chosen: np.ndarray) -> np.ndarray:
+    """The (chosen, 3) latitude and longitude of each region's centroid, and the time of day at which it began."""
     return np.column_stack([regions.centroid[chosen], regions.log.local_time[regions.first[chosen]] % DAY_SECONDS])

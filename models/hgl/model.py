@@ -49,6 +49,7 @@ from .settings import HglSettings
 class Hgl(NextPoiModel):
     settings: HglSettings
     network: Network
+    title = "HGL"
     tasks = ("next",)
     version = 1
     cost = 60
@@ -66,10 +67,11 @@ class Hgl(NextPoiModel):
         return Network(self._features.sizes, vectors, settings)
 
     def batches(self, epoch: int) -> Sequence[np.ndarray]:
-        return self.deal(np.arange(len(self.targets)), self.settings.block_size)
+        return self.make_batches(np.arange(len(self.targets)), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        states, targets = self._states(self.queries[batch]), self.tensor(self.targets[batch])
+        states = self._states(self.queries[batch])
+        targets = self.tensor(self.targets[batch])
         return softmax_loss(states, self.network.pois, targets, label_smoothing=self.settings.label_smoothing)
 
     def score(self, queries: Queries) -> Tensor:

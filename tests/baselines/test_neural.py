@@ -100,10 +100,10 @@ def test_a_training_position_sees_nothing_after_it(name, train):
     batch = max(model.batches(0), key=len)
     window_loss, sample = model.window_loss, np.flatnonzero(np.diff(model._first[batch]) == 0)[0]
 
-    def first_sample_only(asked, samples):
+    def first_sample_only(batch, samples):
         torch.manual_seed(0)
         return window_loss(
-            type(asked)(asked.windows, asked.positions[sample : sample + 1]), samples[sample : sample + 1]
+            type(batch)(batch.windows, batch.positions[sample : sample + 1]), samples[sample : sample + 1]
         )
 
     model.window_loss = first_sample_only
@@ -183,15 +183,16 @@ def test_getnext_flow_map_counts_steps_inside_trajectories():
 
 
 def test_getnext_graph(train):
-    graph = built("getnext", train, width=4).network.graph
-    flow, features = torch.tensor(flow_map(train).toarray()), graph.features(torch.eye(len(graph.attention)))
+    network = built("getnext", train, width=4).network
+    gcn, attention = network.gcn, network.attention_map
+    flow, features = torch.tensor(flow_map(train).toarray()), gcn.features(torch.eye(len(attention.projection)))
     state = features
-    for depth, (weights, bias) in enumerate(zip(graph.weights, graph.biases, strict=True)):
+    for depth, (weights, bias) in enumerate(zip(gcn.weights, gcn.biases, strict=True)):
         state = F.leaky_relu(flow @ state @ weights + bias, 0.2 if depth < 2 else 1)
-    source, destination = (features @ graph.attention @ half for half in graph.ends.chunk(2))
-    phi, (pois, terms), rows = F.leaky_relu(source + destination.T, 0.2) * (1 + flow), graph(), np.array([3, 7, 3])
-    assert_same_function(graph.embed(pois, torch.arange(train.n_pois)), state, graph.parameters())
-    assert_same_function(graph.transition_rows(terms, rows), phi[rows], graph.parameters())
+    source, destination = (features @ attention.projection @ half for half in attention.ends.chunk(2))
+    phi, rows = F.leaky_relu(source + destination.T, 0.2) * (1 + flow), np.array([3, 7, 3])
+    assert_same_function(gcn.embed(gcn(), torch.arange(train.n_pois)), state, gcn.parameters())
+    assert_same_function(attention.rows(attention(), rows), phi[rows], attention.parameters())
 
 
 def test_sthgcn(train, queries):
@@ -200,7 +201,7 @@ def test_sthgcn(train, queries):
         queries.log,
     )
     net, links, expected = model.network, model._links_of(log), []
-    runs, columns = links.runs, (log.user, log.poi, log.category, log.weekday, log.hour)
+    sessions, columns = links.sessions, (log.user, log.poi, log.category, log.weekday, log.hour)
 
     def intervals(seconds, km):
         values = torch.tensor(np.column_stack([seconds / HOUR, km]))[..., None]
@@ -211,7 +212,7 @@ def test_sthgcn(train, queries):
         return (logits_of(keys).softmax(0)[..., None] * values).sum(0)
 
     def encode(layer, last):
-        rows = runs.members(np.array([last]), model.settings.window).values
+        rows = sessions.members(np.array([last]), model.settings.window).values
         x = torch.cat([embed(table, column[rows]) for table, column in zip(net.tables, columns, strict=True)], dim=1)
         x = x + intervals(
             log.time[last] - log.time[rows], distance_km(log.lat[last], log.lon[last], log.lat[rows], log.lon[rows])
@@ -228,7 +229,8 @@ def test_sthgcn(train, queries):
             + net.link_types[1 * (log.user[linked] == log.user[last])]
         )
         messages = messages + intervals(
-            runs.mean_time[last] - runs.mean_time[linked], distance_km(*runs.centroid[last], *runs.centroid[linked].T)
+            sessions.mean_time[last] - sessions.mean_time[linked],
+            distance_km(*sessions.centroid[last], *sessions.centroid[linked].T),
         )
         query = net.query(h).view(2, -1)
         pooled = pool(net.across, messages, lambda keys, query=query: (keys * query).sum(2) / query.shape[1] ** 0.5)

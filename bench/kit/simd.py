@@ -21,25 +21,27 @@ _WIDE, _NARROW = 64, 16
 # Sums may be reordered, but a NaN must still come through.
 _FLAGS = ("reassoc", "contract")
 
-kernel, parallel_kernel = (
-    compiled(parallel=parallel, fastmath={*_FLAGS, "arcp"}, error_model="numpy") for parallel in (False, True)
-)
+kernel = compiled(parallel=False, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
+parallel_kernel = compiled(parallel=True, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
 
 
 def has_kernels(tensor: Tensor) -> bool:
-    """Other devices take the same steps in tensor operations."""
+    """Whether the compiled kernels serve this tensor's device. Others take the same steps in tensor operations."""
     return tensor.device.type in _KERNEL_DEVICES
 
 
 def array_of(tensor: Tensor) -> np.ndarray:
+    """A contiguous NumPy array of a CPU tensor's values, without a copy if possible."""
     return tensor.detach().contiguous().numpy()
 
 
-class _Lanes:
+class _VectorOps:
     """Emits instructions on `count` numbers at once."""
 
     def __init__(self, builder: Any, number: Any, count: int) -> None:
-        self.builder, self.count, self.vector = builder, count, ir.VectorType(number, count)
+        self.builder = builder
+        self.count = count
+        self.vector = ir.VectorType(number, count)
 
     def load(self, row: Any, column: Any) -> Any:
         return self.builder.load(self._address(row, column), align=1)
@@ -49,7 +51,7 @@ class _Lanes:
         self.builder.store(total, self._address(row, column), align=1)
 
     def times(self, one: Any, other: Any) -> Any:
-        """`other` may be a single number."""
+        """Multiply two vectors, or a vector and a single number."""
         if other.type != self.vector:
             first = self.builder.insert_element(self.vector(None), other, ir.IntType(32)(0))
             other = self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), self.count)(None))
@@ -63,7 +65,9 @@ class _Lanes:
         self.builder.store(self.builder.fadd(self.builder.load(total), values, flags=_FLAGS), total)
 
     def sum_of(self, total: Any) -> Any:
-        builder, values, count = self.builder, self.builder.load(total), self.count
+        builder = self.builder
+        values = self.builder.load(total)
+        count = self.count
         while count := count // 2:
             upper = ir.VectorType(ir.IntType(32), self.count)([(at + count) % self.count for at in range(self.count)])
             values = builder.fadd(values, builder.shuffle_vector(values, values, upper), flags=_FLAGS)
@@ -73,28 +77,29 @@ class _Lanes:
         return self.builder.bitcast(self.builder.gep(row, [column]), self.vector.as_pointer())
 
 
-def _spans(builder: Any, number: Any, length: Any, counts: tuple[int, ...]) -> Iterator[tuple[_Lanes, Any]]:
+def _spans(builder: Any, number: Any, length: Any, counts: tuple[int, ...]) -> Iterator[tuple[_VectorOps, Any]]:
     """Cover a row with as many of each count of lanes as fit. Each comes with its loop over first columns."""
     start = length.type(0)
     for count in counts:
         stop = builder.and_(length, length.type(-count))
-        yield _Lanes(builder, number, count), cgutils.for_range_slice(builder, start, stop, length.type(count))
+        yield _VectorOps(builder, number, count), cgutils.for_range_slice(builder, start, stop, length.type(count))
         start = stop
 
 
 def _dot(builder: Any, number: Any, left: Any, right: Any) -> Any:
     result = number(0)
-    for lanes, columns in _spans(builder, number, left.nitems, (_NARROW, 1)):
-        total = lanes.zero()
+    for ops, columns in _spans(builder, number, left.nitems, (_NARROW, 1)):
+        total = ops.zero()
         with columns as (column, _):
-            lanes.accumulate(total, lanes.times(lanes.load(left.data, column), lanes.load(right, column)))
-        result = builder.fadd(result, lanes.sum_of(total), flags=_FLAGS)
+            ops.accumulate(total, ops.times(ops.load(left.data, column), ops.load(right, column)))
+        result = builder.fadd(result, ops.sum_of(total), flags=_FLAGS)
     return result
 
 
 def _row(builder: Any, table: Any, rows: Any, entry: Any) -> Any:
     """Where `table[rows[entry]]` begins."""
-    stride, row = builder.extract_value(table.strides, 0), builder.load(builder.gep(rows.data, [entry]))
+    stride = builder.extract_value(table.strides, 0)
+    row = builder.load(builder.gep(rows.data, [entry]))
     return cgutils.pointer_add(builder, table.data, builder.mul(builder.sext(row, stride.type), stride))
 
 
@@ -113,6 +118,8 @@ def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def dot(_: Any, left: Any, right: Any) -> Any:
+    """left @ right"""
+
     def emit(builder: Any, number: Any, left: Any, right: Any) -> Any:
         return _dot(builder, number, left, right.data)
 
@@ -124,9 +131,9 @@ def add_scaled(_: Any, total: Any, scale: Any, row: Any) -> Any:
     """total += scale · row"""
 
     def emit(builder: Any, number: Any, total: Any, scale: Any, row: Any) -> None:
-        for lanes, columns in _spans(builder, number, total.nitems, (_NARROW, 1)):
+        for ops, columns in _spans(builder, number, total.nitems, (_NARROW, 1)):
             with columns as (column, _):
-                lanes.add_to(total.data, column, lanes.times(lanes.load(row.data, column), scale))
+                ops.add_to(total.data, column, ops.times(ops.load(row.data, column), scale))
 
     return numba.void(total, total.dtype, row), _generator(emit)
 
@@ -136,13 +143,14 @@ def add_rows(_: Any, total: Any, weights: Any, table: Any, rows: Any) -> Any:
     """total += weights @ table[rows]"""
 
     def emit(builder: Any, number: Any, total: Any, weights: Any, table: Any, rows: Any) -> None:
-        for lanes, columns in _spans(builder, number, total.nitems, (_WIDE, _NARROW, 1)):
+        for ops, columns in _spans(builder, number, total.nitems, (_WIDE, _NARROW, 1)):
             with columns as (column, _):
-                running = lanes.zero()
+                running = ops.zero()
                 with cgutils.for_range(builder, rows.nitems) as entry:
-                    row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
-                    lanes.accumulate(running, lanes.times(lanes.load(row, column), builder.load(weight)))
-                lanes.add_to(total.data, column, builder.load(running))
+                    row = _row(builder, table, rows, entry.index)
+                    weight = builder.gep(weights.data, [entry.index])
+                    ops.accumulate(running, ops.times(ops.load(row, column), builder.load(weight)))
+                ops.add_to(total.data, column, builder.load(running))
 
     return numba.void(total, weights, table, rows), _generator(emit)
 
@@ -153,18 +161,22 @@ def spread_row(_: Any, table: Any, weights: Any, vector: Any, rows: Any, first: 
 
     def emit(builder: Any, number: Any, table: Any, weights: Any, vector: Any, rows: Any, first: Any) -> None:
         shift = builder.mul(first, builder.extract_value(table.shape, 1))
-        for lanes, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
+        for ops, columns in _spans(builder, number, vector.nitems, (_WIDE, _NARROW, 1)):
             with columns as (column, _):
-                values, place = lanes.load(vector.data, column), builder.sub(column, shift)
+                values = ops.load(vector.data, column)
+                place = builder.sub(column, shift)
                 with cgutils.for_range(builder, rows.nitems) as entry:
-                    row, weight = _row(builder, table, rows, entry.index), builder.gep(weights.data, [entry.index])
-                    lanes.add_to(row, place, lanes.times(values, builder.load(weight)))
+                    row = _row(builder, table, rows, entry.index)
+                    weight = builder.gep(weights.data, [entry.index])
+                    ops.add_to(row, place, ops.times(values, builder.load(weight)))
 
     return numba.void(table, weights, vector, rows, numba.intp), _generator(emit)
 
 
 @intrinsic
 def copy_row(_: Any, target: Any, source: Any) -> Any:
+    """target[:] = source"""
+
     def emit(builder: Any, number: Any, target: Any, source: Any) -> None:
         cgutils.raw_memcpy(builder, target.data, source.data, target.nitems, target.itemsize)
 
@@ -188,7 +200,8 @@ def prefetch(_: Any, row: Any) -> Any:
     """Start fetching a row that will be needed soon."""
 
     def emit(builder: Any, number: Any, row: Any) -> None:
-        flag, pointer = ir.IntType(32), cgutils.voidptr_t
+        flag = ir.IntType(32)
+        pointer = cgutils.voidptr_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         with cgutils.for_range_slice(builder, row.nitems.type(0), row.nitems, row.nitems.type(_NARROW)) as (column, _):
@@ -199,7 +212,7 @@ def prefetch(_: Any, row: Any) -> Any:
 
 @numba.njit(inline="always")
 def share_of_lists(offsets: np.ndarray, part: int, parts: int) -> range:
-    """One of several runs of lists that take about equally long."""
+    """Split the lists into `parts` ranges that take about equally long, and return the range numbered `part`."""
     return range(_bound(offsets, part, parts), _bound(offsets, part + 1, parts))
 
 
@@ -209,5 +222,8 @@ def _bound(offsets: np.ndarray, part: int, parts: int) -> int:
     wanted = offsets[0] + (offsets[high] - offsets[0] + 2 * high) * part // parts
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if offsets[middle] + 2 * middle < wanted else (low, middle)
+        if offsets[middle] + 2 * middle < wanted:
+            low = middle + 1
+        else:
+            high = middle
     return low
