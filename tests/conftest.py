@@ -9,7 +9,7 @@ import torch
 from bench.audit.town import planted_town
 from bench.data.datasets import load_dataset
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from support import make_tiny_language_model, model_of
 
 _DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None
@@ -40,7 +40,7 @@ def nyc(real_data):
 
 @pytest.fixture(scope="session")
 def town():
-    return {task: make_problem(planted_town(), Protocol(min_poi_checkins=2), task) for task in ("next", "topk")}
+    return {task: make_problem(planted_town(), choose_protocol(min_poi_checkins=2), task) for task in ("next", "topk")}
 
 
 @pytest.fixture(scope="session")

@@ -13,15 +13,21 @@ import pandas as pd
 import psutil
 import torch
 
+from bench.audit.town import planted_town
 from bench.data.datasets import Dataset
 from bench.data.log import build_log
+from bench.evaluate.evaluation import evaluate
 from bench.evaluate.harness import Harness
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Context
-from bench.protocol.protocol import Protocol
-from bench.protocol.split import make_split
+from bench.protocol.registry import choose_protocol
+from bench.protocol.split import make_splits
+from bench.protocol.tasks import TASKS
 from bench.registry import find_model
 from bench.registry.info import build_model, build_retriever
+from bench.run.pooling import with_evaluations
+from bench.run.records import Result
+from bench.run.test_sets import make_test_sets
 
 ROOT = Path(__file__).parent.parent
 HOUR, DAY = 3600, 86_400
@@ -33,6 +39,21 @@ def dataset_of(rows, name="hand"):
     return Dataset(name, "own data", build_log(frame.astype({"user": str, "poi": str})))
 
 
+def split_of(dataset, protocol, task):
+    (split,) = make_splits(dataset, protocol.applied_to(dataset, TASKS[task]), TASKS[task])
+    return split
+
+
+def graded(harness):
+    """The result that a run would store for each task."""
+    folds = [harness.problem]
+    test_sets = make_test_sets(planted_town(), folds)
+    return {
+        task: with_evaluations(Result("model", "data", "strict", task, 0, "ok"), [evaluation], folds, test_sets[task])
+        for task, evaluation in evaluate(harness.predict(), harness.problem).items()
+    }
+
+
 def checkins_of(rows):
     """The rows as training data, and each POI id's number. A POI whose id starts with `?` must occur once."""
     frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows, columns=["user", "poi", "time"])
@@ -41,7 +62,7 @@ def checkins_of(rows):
     )
     dataset = dataset_of(pd.concat([frame, later], ignore_index=True))
     rare = frame["poi"].str.startswith("?").any()
-    split = make_split(dataset, Protocol(min_poi_checkins=2 if rare else 1), "next")
+    split = split_of(dataset, choose_protocol(min_poi_checkins=2 if rare else 1), "next")
     numbers = {dataset.log.poi_ids[place]: poi for place, poi in zip(split.place, split.log.poi, strict=True)}
     return split.log.head(len(frame)), numbers
 
@@ -73,7 +94,7 @@ def assert_returns_to_its_best_epoch(name, problem, **settings):
             score_matrix(model, problem.validation.queries)
             return metrics.pop(0)
 
-        model.fit(problem.train, context_for(problem.task, validate=validate))
+        model.fit(problem.train, context_for(problem.task.name, validate=validate))
         scores.append(score_matrix(model, problem.test.queries))
     np.testing.assert_allclose(*scores, atol=1e-5)
 

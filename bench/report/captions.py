@@ -99,6 +99,8 @@ def footer(leaderboard: Leaderboard, prefix: str = "") -> list[str]:
         )
     if leaderboard.task.scores_pairs:
         lines.append("Guessing scores an AUC of 0.5, and always saying yes an F1 of 0.667.")
+        if test_set.negatives:
+            lines.append("The pairs are the usual ones. The sampled negatives serve only to choose each model's epoch.")
     elif test_set.negatives:
         lines.append(
             f"Targets are ranked among {test_set.negatives:,} sampled places, the same for every model. The figures "

@@ -6,10 +6,9 @@ tox -e recbole -- pytest -m full -s tests/baselines/test_recbole_parity.py
 import numpy as np
 import pytest
 
-from bench.evaluate.metrics import PRIMARY
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
-from speed.peers import PAIRS, SHARED
+from bench.protocol.registry import choose_protocol
+from benchmarks.peers import PAIRS, SHARED
 from support import fitted
 
 pytest.importorskip("recbole")
@@ -19,8 +18,8 @@ SEEDS = 3
 
 def validation_scores(name, problem, seeds, **settings):
     runs = (fitted(name, problem, seed, **settings).measure(problem.validation) for seed in range(seeds))
-    scores = np.array([metrics[PRIMARY[problem.task]] for metrics in runs])
-    print(f"\n{name}: {PRIMARY[problem.task]} {scores.mean():.4f}, seeds {scores.round(4)}")
+    scores = np.array([metrics[problem.task.primary] for metrics in runs])
+    print(f"\n{name}: {problem.task.primary} {scores.mean():.4f}, seeds {scores.round(4)}")
     return scores
 
 
@@ -28,7 +27,7 @@ def validation_scores(name, problem, seeds, **settings):
 @pytest.mark.parametrize("ours", ["bprmf", "lightgcn", "ncf", "fpmc"])
 def test_within_seed_noise_or_better(nyc, ours):
     theirs, task, epochs, settings, config = PAIRS[ours]
-    problem, shared = make_problem(nyc, Protocol(), task), SHARED | {"epochs": epochs, "validate_every": epochs}
+    problem, shared = make_problem(nyc, choose_protocol(), task), SHARED | {"epochs": epochs, "validate_every": epochs}
     mine = validation_scores(ours, problem, SEEDS, **shared, **settings)
     peer = validation_scores(f"recbole:{theirs}", problem, SEEDS, **shared, config=config)
     standard_error = np.sqrt((mine.var(ddof=1) + peer.var(ddof=1)) / SEEDS)
@@ -37,6 +36,6 @@ def test_within_seed_noise_or_better(nyc, ours):
 
 @pytest.mark.full
 def test_ease(nyc):
-    problem = make_problem(nyc, Protocol(), "topk")
+    problem = make_problem(nyc, choose_protocol(), "topk")
     peer = validation_scores("recbole:EASE", problem, 1, epochs=1, config={"reg_weight": 100})
     assert validation_scores("ease", problem, 1, l2=100) == pytest.approx(peer, abs=1e-3)

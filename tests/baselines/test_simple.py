@@ -8,8 +8,8 @@ from scipy import sparse
 from bench.data.datasets import load_dataset
 from bench.kit import Queries
 from bench.kit.geo import distance_km
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.registry import choose_protocol
 from poimark_baselines.ials import solve_rows
 from support import DAY, checkins_of, context_for, fitted, model_of
 
@@ -100,7 +100,7 @@ def test_a_user_never_seen_gets_the_popular_places(name):
 
 
 def test_usg_prefers_near_places_with_any_seed():
-    problem = make_problem(load_dataset("demo"), Protocol(), "topk")
+    problem = make_problem(load_dataset("demo"), choose_protocol(), "topk")
     exponents = [fitted("usg", problem, seed).model._exponent for seed in range(6)]
     assert max(exponents) < 0
     assert np.ptp(exponents) < 0.05

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from bench.evaluate.scoring import score_matrix
-from support import bench_json, fitted
+from support import bench_json, fitted, graded
 
 
 def test_lora_learns_to_answer_and_leaves_the_backbone_alone(town, tiny_language_model):
@@ -18,7 +18,7 @@ def test_lora_learns_to_answer_and_leaves_the_backbone_alone(town, tiny_language
         "schedule": "linear",
     }
     harness = fitted("tallrec", town["topk"], backbone=tiny_language_model, **settings)
-    assert harness.grade()["ctr"].metrics["auc"] > 0.75
+    assert graded(harness)["ctr"].metrics["auc"] > 0.75
     trained = [name for name, weights in harness.model.network.named_parameters() if weights.requires_grad]
     assert all("lora" in name and ("q_proj" in name or "v_proj" in name) for name in trained)
     assert harness.model.count_parameters() == 2 * 2 * 2 * 8 * 32

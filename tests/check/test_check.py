@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from bench import api
-from bench.evaluate import metrics
-from bench.protocol import pipelines
+from bench.evaluate import Ranks
+from bench.protocol import TEST, VALIDATION
+from bench.protocol.builtin import strict
 from bench.registry import registered_models
 from bench.run.shipped import shipped_store
 from support import DAY, ROOT, bench, bench_json, write_model, write_tunable
@@ -115,23 +116,24 @@ def test_a_leak_fails_and_so_does_a_gain_too_large_to_believe(check):
     }
 
 
-@pytest.mark.parametrize("part", [pipelines.VALIDATION, pipelines.TEST])
+@pytest.mark.parametrize("part", [VALIDATION, TEST])
 def test_a_cut_that_moved_by_a_day_fails(check, monkeypatch, part):
-    cut = pipelines.Selection.cut
+    cut = strict.cut_by_time
 
-    def later(self, *tenths):
-        cut(self, *tenths)
-        self.part[(self.part == part) & (self.time < self.time[self.part == part][0] + DAY)] -= 1
+    def later(time, starts):
+        parts = cut(time, starts)
+        parts[(parts == part) & (time < time[parts == part][0] + DAY)] -= 1
+        return parts
 
-    monkeypatch.setattr(pipelines.Selection, "cut", later)
+    monkeypatch.setattr(strict, "cut_by_time", later)
     assert failures(check("markov")) == {("split", "differs")}
     check(update=True)
     assert not failures(check("markov").query("subject == 'markov'"))
 
 
 def test_a_changed_metric_fails(check, monkeypatch):
-    values = metrics.next_values
-    monkeypatch.setattr(metrics, "next_values", lambda ranks: values(ranks) | {"acc@5": 1.0 * (ranks < 5)})
+    within = Ranks.within
+    monkeypatch.setattr(Ranks, "within", lambda ranks, cutoff: within(ranks, 4 if cutoff == 5 else cutoff))
     found = check(tables_only=True)
     assert found.query("kind == 'metrics' and not passed")["metric"].tolist() == ["acc@5"]
 

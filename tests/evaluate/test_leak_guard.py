@@ -11,11 +11,11 @@ from bench.evaluate.harness import Harness
 from bench.evaluate.leaks.guard import LeakGuard
 from bench.evaluate.leaks.order import find_swap
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from bench.registry import find_model, registered_models
 from bench.run.store import Store
 from leaky import HONEST, LEAKS, write_leaky
-from support import ROOT, bench, model_of, write_model
+from support import ROOT, bench, graded, model_of, write_model
 
 
 def verdicts(names, dataset, **options):
@@ -127,8 +127,8 @@ def test_no_shipped_model_or_example_is_accused_on_real_data(name, last_weeks):
         pytest.skip("the audit runs it, with a tiny language model")
     brief = {"epochs": 2} if "epochs" in type(model_of(name).settings).model_fields else {}
     for task in ["next", *{"topk"}.intersection(model_of(name).tasks)]:
-        problem = make_problem(last_weeks, Protocol(), task)
+        problem = make_problem(last_weeks, choose_protocol(), task)
         harness = Harness(model_of(name, **brief), problem, guard=(guard := LeakGuard(problem)))
         harness.fit(0)
-        assert harness.grade()[task].metrics
+        assert graded(harness)[task].metrics
         assert guard.seconds > 0

@@ -11,8 +11,8 @@ from bench.evaluate.harness import Harness
 from bench.evaluate.metric import MISS
 from bench.kit import Model, ModelError, Settings
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
-from support import dataset_of, fitted, model_of
+from bench.protocol.registry import choose_protocol
+from support import dataset_of, fitted, graded, model_of
 
 
 class Fixed(Model):
@@ -38,7 +38,7 @@ def test_ranks_are_positions_in_a_stable_sort_without_masked_places(town, task, 
         order = [each for each in np.argsort(-scores[cases.queries.user[query]], kind="stable") if each not in masked]
         expected.append(order.index(poi) + 1 if poi < n_pois else MISS)
     assert MISS in expected
-    assert scoring.rank_targets(Fixed(scores, convert), cases).tolist() == expected
+    assert scoring.rank_targets(Fixed(scores, convert), cases).ranks.tolist() == expected
 
 
 def test_a_constant_scorer_gets_chance_level_even_if_ids_follow_popularity():
@@ -47,7 +47,7 @@ def test_a_constant_scorer_gets_chance_level_even_if_ids_follow_popularity():
     rows = pd.DataFrame({"user": rng.integers(300, size=len(visits)), "poi": visits + 1000, "time": range(len(visits))})
     grades = {}
     for task in ("next", "topk"):
-        grades |= Harness(Fixed(np.zeros((300, pois))), make_problem(dataset_of(rows), Protocol(), task)).grade()
+        grades |= graded(Harness(Fixed(np.zeros((300, pois))), make_problem(dataset_of(rows), choose_protocol(), task)))
     assert grades["next"].metrics["acc@20"] == pytest.approx(20 / pois, abs=0.015)
     assert grades["ctr"].metrics["auc"] == 0.5
     assert grades["ctr"].metrics["f1"] == pytest.approx(2 / 3)
@@ -64,22 +64,22 @@ def test_unanswered_queries_fail_the_run(town, convert, message):
 
 def test_noise_for_test_targets_changes_neither_the_epoch_nor_the_threshold(town):
     split = town["topk"].split
-    noisy = make_problem(planted_town(split.log.time[split.starts[2]]), split.protocol, "topk")
+    noisy = make_problem(planted_town(split.test_start), choose_protocol(min_poi_checkins=2), "topk")
     one, other = (fitted("lightgcn", each, validate_every=1, patience=3) for each in (town["topk"], noisy))
     assert one.context.best_epoch == other.context.best_epoch < 100
-    assert one.grade()["ctr"].threshold == other.grade()["ctr"].threshold
-    assert one.grade()["topk"].metrics["recall@20"] > 2 * other.grade()["topk"].metrics["recall@20"]
+    assert graded(one)["ctr"].threshold == graded(other)["ctr"].threshold
+    assert graded(one)["topk"].metrics["recall@20"] > 2 * graded(other)["topk"].metrics["recall@20"]
 
 
 def test_a_large_catalogue_is_ranked_without_a_dense_matrix():
     rng, users, pois = np.random.default_rng(0), 20_000, 50_000
     poi = np.concatenate([np.arange(pois), rng.integers(pois, size=500_000)])
     rows = pd.DataFrame({"user": np.arange(len(poi)) % users, "poi": poi, "time": np.arange(len(poi))})
-    problem, model = make_problem(dataset_of(rows), Protocol(min_poi_checkins=1), "topk"), model_of("popularity")
+    problem, model = make_problem(dataset_of(rows), choose_protocol(min_poi_checkins=1), "topk"), model_of("popularity")
     assert (len(problem.test.queries), problem.train.n_pois) == (users, pois)
     Harness(model, problem).fit(0)
     tracemalloc.start()
-    ranks = scoring.rank_targets(model, problem.test)
+    ranks = scoring.rank_targets(model, problem.test).ranks
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert ranks.mean() == pytest.approx(pois / 2, rel=0.05)

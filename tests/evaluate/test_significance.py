@@ -2,9 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from bench.evaluate.metrics import auc, ctr_metrics, ranking_metrics
-from bench.evaluate.tallies import tally_answers
+from bench import api
+from bench.evaluate.metrics.pairs import AUC, PairScores
+from bench.report.stored import stored_leaderboards
+from bench.run.store import Store
 from bench.stats import users as significance
 from bench.stats.users import UserSums, differences, holm, intervals
 
@@ -61,24 +64,14 @@ def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.6, 0.7]) == pytest.approx([0.12, 0.05, 0.12, 1, 1])
 
 
-def test_tallies_add_up_to_every_metric():
-    rng = np.random.default_rng(0)
-    user, ranks, scores = (
-        np.sort(rng.integers(30, size=200)),
-        rng.integers(40, size=200),
-        rng.integers(5, size=(200, 4)),
-    )
-    scores, query = (
-        np.where(rng.random((200, 4)) < [0, 0, 0.3, 0.5], np.nan, scores - 2),
-        np.unique(user, False, True)[1],
-    )
-    for task, answers, expected in (
-        ("next", ranks, ranking_metrics("next", ranks, np.arange(200))),
-        ("topk", ranks, ranking_metrics("topk", ranks, query)),
-        ("ctr", scores, ctr_metrics(scores, query, 1)),
-    ):
-        user_sums = tally_answers(task, answers, user, 33, 1)
-        assert {name: tally.value for name, tally in user_sums.items()} == pytest.approx(expected)
+@pytest.mark.parametrize("protocol", ["strict", "rolling"])
+def test_the_sums_of_users_give_each_metric(town_csv, protocol):
+    api.run("frequency", dataset=town_csv, tasks=["next", "topk", "ctr"], protocol=protocol, min_poi_checkins=2)
+    for leaderboard in stored_leaderboards(Store("results"), (), (), None):
+        (row,) = leaderboard.rows
+        names = leaderboard.metric_names - {"coverage@10"}
+        by_user = {name: leaderboard.user_sums(row, name)[0].value for name in names}
+        assert by_user == pytest.approx({name: row.mean(name) for name in names})
 
 
 def test_the_interval_of_auc_is_that_of_recomputing_it_on_resampled_users():
@@ -87,5 +80,7 @@ def test_the_interval_of_auc_is_that_of_recomputing_it_on_resampled_users():
     scores = rng.normal([1, 0, 0, 0], 1, (len(user), 4)) + rng.normal(0, 1, (150, 4))[user]
     rows = [np.flatnonzero(user == each) for each in range(150)]
     samples = (np.concatenate([rows[each] for each in rng.integers(150, size=150)]) for _ in range(2000))
-    expected = np.quantile([auc(*scores[sample, :2].T) for sample in samples], [0.025, 0.975])
-    assert intervals([tally_answers("ctr", scores, user, 150, 0)["auc"]])[0] == pytest.approx(expected, abs=0.005)
+    expected = np.quantile(
+        [roc_auc_score(np.tile([1, 0], len(sample)), scores[sample, :2].ravel()) for sample in samples], [0.025, 0.975]
+    )
+    assert intervals([AUC.user_sums(PairScores(scores, user, 150, 0))])[0] == pytest.approx(expected, abs=0.005)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from bench.evaluate.scoring import score_matrix, top_of_rows
 from bench.evaluate.slices import slice_targets
 from bench.kit.geo import distance_km
-from support import fitted
+from support import fitted, graded
 
 
 def test_slices_match_a_plain_reading_of_the_log(town):
@@ -62,7 +62,7 @@ def test_beyond_accuracy_matches_a_loop_over_queries(town, task):
         hits.append(any(own & each for each in targets))
         km.append(distance_km(places.lat[top], places.lon[top], log.lat[rows], log.lon[rows]).min())
     percentile = [((counts < count).mean() + (counts <= count).mean()) / 2 for count in counts[lists].ravel()]
-    assert harness.grade()[task].beyond == pytest.approx(
+    assert graded(harness)[task].beyond == pytest.approx(
         {
             "coverage@10": len(set(lists.ravel())) / log.n_pois,
             "popularity@10": np.mean(percentile),

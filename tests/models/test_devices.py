@@ -9,10 +9,10 @@ import torch
 from bench.evaluate.harness import Harness
 from bench.evaluate.scoring import score_matrix
 from bench.kit.training import EpochModel, NeuralModel
-from bench.protocol.options import FITTED_FOR
+from bench.protocol.tasks import TASKS
 from bench.registry import find_model, registered_models
 from bench.registry.info import build_retriever
-from bench.run.job import perform
+from bench.run.job import fit_and_predict
 from pretend_gpu import DEVICE, PretendGpu
 from support import context_for, fitted, model_of, write_model
 
@@ -27,7 +27,7 @@ WAITS_PER_STEP = {"kgrec": 1}
 def on_the_cpu(name, model, problem, **settings):
     """The same weights, in a model that never left the CPU."""
     twin, learned = model_of(name, **settings), {key: each.cpu() for key, each in model.learned().items()}
-    twin.restore(problem.train, context_for(problem.task), learned)
+    twin.restore(problem.train, context_for(problem.task.name), learned)
     return twin
 
 
@@ -41,7 +41,7 @@ def test_a_network_stays_on_its_device_and_a_step_never_waits(name, town, monkey
         monkeypatch.setattr(sys.modules[module], "_device_dtype_check_for_fused", lambda *_: None, raising=False)
     settings = {"epochs": 1, "batch_size": 256, "mixed_precision": False}
     model, gpu, waits = model_of(name, **settings), PretendGpu(), []
-    problem, step = town[FITTED_FOR[model.tasks[0]]], model.step
+    problem, step = town[TASKS[model.tasks[0]].fitted_for], model.step
 
     def counted(batch):
         gpu.waits.clear()
@@ -51,7 +51,7 @@ def test_a_network_stays_on_its_device_and_a_step_never_waits(name, town, monkey
 
     model.step, queries = counted, problem.test.queries[:20]
     with gpu:
-        model.fit(problem.train, context_for(problem.task, device=DEVICE.type))
+        model.fit(problem.train, context_for(problem.task.name, device=DEVICE.type))
         assert {each.device for each in model.network.parameters()} == {DEVICE}
         scores, twin = score_matrix(model, queries), on_the_cpu(name, model, problem, **settings)
     assert {len(each) for each in waits} == {WAITS_PER_STEP.get(name, 0)}, waits[-1]
@@ -72,7 +72,7 @@ def test_the_stand_in_notices_mixing_and_waiting():
 @pytest.mark.parametrize("name", [pytest.param(name, marks=needs_gpu) for name in registered_models()])
 def test_scores_on_cuda_are_the_cpus(name, offline, town):
     model = model_of(name, **offline)
-    problem = town[FITTED_FOR[model.tasks[0]]]
+    problem = town[TASKS[model.tasks[0]].fitted_for]
     Harness(model, problem, "cuda", retriever=build_retriever(model)).fit(0)
     if name in NEURAL:
         twin = on_the_cpu(name, model, problem)
@@ -88,5 +88,7 @@ def test_scores_on_cuda_are_the_cpus(name, offline, town):
 def test_the_profiler_sees_a_known_allocation(town, tmp_path, megabytes):
     fit = f"import torch; torch.empty({megabytes} << 20, dtype=torch.uint8, device=context.device)"
     before = torch.cuda.memory_allocated() / 2**20
-    found = perform(find_model(str(write_model(tmp_path, "hog", fit=fit))), town["next"], "cuda", {}, 0)
-    assert found["next"]["peak_device_memory_mb"] - before == pytest.approx(megabytes, abs=2)
+    found = fit_and_predict(
+        find_model(str(write_model(tmp_path, "hog", fit=fit))), town["next"], "cuda", settings={}, seed=0
+    )
+    assert found.costs["peak_device_memory_mb"] - before == pytest.approx(megabytes, abs=2)

@@ -7,8 +7,8 @@ from bench.evaluate.scoring import score_matrix
 from bench.kit import Queries
 from bench.kit.queries import training_queries
 from bench.kit.ragged import Ragged
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.registry import choose_protocol
 from poimark_models.haunt.candidates import HAUNT_COLUMNS, Scout, _shortlist
 from poimark_models.haunt.habits import HABIT_COLUMNS
 from support import DAY, HOUR, dataset_of, fitted, model_of
@@ -25,7 +25,7 @@ def rounds():
         places, start = rng.choice(30, 5, replace=False), 37 * DAY * (user == 0)
         times = np.sort(rng.integers(start, 40 * DAY, 80))
         rows += [(user, places[step % 5], time) for step, time in enumerate(times)]
-    return make_problem(dataset_of(rows), Protocol(), "next")
+    return make_problem(dataset_of(rows), choose_protocol(), "next")
 
 
 def test_it_learns_steps_without_positions_or_categories_even_for_a_new_user(rounds):
@@ -46,7 +46,7 @@ def test_it_uses_the_time_when_it_is_known():
         for day in range(40)
         for slot in rng.choice(4, 2, replace=False)
     ]
-    problem = make_problem(dataset_of(rows), Protocol(target_time=True), "next")
+    problem = make_problem(dataset_of(rows), choose_protocol(target_time=True), "next")
     assert fitted("haunt", problem, **QUICK).measure(problem.test)["acc@1"] > 0.95
 
 

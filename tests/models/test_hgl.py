@@ -11,8 +11,8 @@ from sklearn.cluster import DBSCAN
 
 from bench.kit import ModelError, text
 from bench.kit.geo import distance_km
-from bench.protocol.options import Protocol
 from bench.protocol.problem import make_problem
+from bench.protocol.registry import choose_protocol
 from poimark_models.hgl.features import category_vectors
 from poimark_models.hgl.regions import find_regions
 from poimark_models.hgl.settings import HglSettings
@@ -152,7 +152,7 @@ def test_regions_by_hand():
 
 
 def test_half_of_nycs_checkins_start_a_region_as_in_the_paper(nyc):
-    log = make_problem(nyc, Protocol.named("published"), "next").split.log
+    log = make_problem(nyc, choose_protocol("published"), "next").split.log
     assert len(find_regions(log, HglSettings()).whole) / len(log) == pytest.approx(0.4998, rel=0.05)
 
 

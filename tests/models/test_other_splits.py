@@ -9,7 +9,7 @@ import torch
 from bench.evaluate.scoring import score_matrix
 from bench.kit import Queries
 from bench.kit.checkins import TRAJECTORY_GAP_SECONDS
-from bench.protocol.options import FITTED_FOR
+from bench.protocol.tasks import TASKS
 from bench.registry import registered_models
 from poimark_baselines.sthgcn import _trajectories
 from poimark_models.haunt.candidates import Scout
@@ -57,7 +57,7 @@ def test_a_model_fitted_on_a_subset_needs_nothing_past_the_cutoff(name, trajecto
         return np.tile(train.popularity, (len(queries), 1))
 
     torch.manual_seed(0)
-    model.fit(train, context_for(FITTED_FOR[model.tasks[0]], tmp_path, retrieve=retrieve))
+    model.fit(train, context_for(TASKS[model.tasks[0]].fitted_for, tmp_path, retrieve=retrieve))
 
     queries = Queries.before(log, held_out, with_target_time=False)
     assert queries.cutoff.min() < len(train) / 5 < len(train) < queries.cutoff.max()

@@ -11,11 +11,11 @@ from bench import api
 from bench.data.datasets import load_dataset
 from bench.data.source import Source
 from bench.errors import InputError
-from bench.evaluate.beyond import measure_lists
+from bench.evaluate.metrics.lists import CATEGORY_HIT
 from bench.evaluate.slices import slice_targets
 from bench.protocol.numbering import whole_log
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from support import DAY, dataset_of, fitted, write_model, write_tunable
 
 START = 1_700_006_400
@@ -33,7 +33,7 @@ def test_dates_alone_have_no_order_to_learn():
     mrr = []
     for has_clock in (False, True):
         dataset = dataset_of([(user, poi, day + has_clock * hour) for user, poi, day, hour in rows])
-        problem = make_problem(dataset, Protocol(), "next")
+        problem = make_problem(dataset, choose_protocol(), "next")
         mrr.append(fitted("markov", problem).measure(problem.test)["mrr"])
     assert mrr[0] == pytest.approx(mrr[1], abs=0.05)
     assert max(mrr) < 0.5
@@ -47,8 +47,8 @@ def with_friends(town_csv):
     def count(friends, protocol="strict", **reading):
         Path("town/friends.csv").write_text(friends)
         dataset = load_dataset(Source("town", **reading))
-        assert len(whole_log(dataset, Protocol())[0].friends) == len(dataset.log.friends)
-        return len(make_problem(dataset, Protocol.named(protocol), "topk").train.friends)
+        assert len(whole_log(dataset, choose_protocol())[0].friends) == len(dataset.log.friends)
+        return len(make_problem(dataset, choose_protocol(protocol), "topk").train.friends)
 
     return count
 
@@ -69,16 +69,16 @@ def test_categories_are_the_same_if_they_share_a_name():
     kinds = ["Bar|Pub", "Bar", "pub", "Gym", "Gym|Spa", "Spa"]
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"user": rng.integers(60, size=1500), "poi": rng.integers(120, size=1500), "time": range(1500)})
-    problem = make_problem(dataset_of(rows.assign(category=np.take(kinds, rows["poi"] % 6))), Protocol(), "topk")
+    problem = make_problem(dataset_of(rows.assign(category=np.take(kinds, rows["poi"] % 6))), choose_protocol(), "topk")
     catalogue, pairs = problem.train.catalogue, problem.test.pairs.poi
     names = np.array(catalogue.category_names)[catalogue.category]
     drawn = set(zip(names[pairs[:, 0]], names[pairs[:, 3]], strict=True))
     assert {other for own, other in drawn if own == "Bar|Pub"} == {"Bar|Pub", "Bar", "pub"}
     assert {other for own, other in drawn if own == "Bar"} == {"Bar|Pub", "Bar"}
-    problem = make_problem(dataset_of(rows.assign(category=np.take(kinds, rows["poi"] % 6))), Protocol(), "next")
+    problem = make_problem(dataset_of(rows.assign(category=np.take(kinds, rows["poi"] % 6))), choose_protocol(), "next")
     lists = np.full((len(problem.test.queries), 10), np.flatnonzero(names == "Bar|Pub")[0])
     expected = (rows["poi"].to_numpy()[problem.test.rows] % 6 < 3).mean()
-    assert measure_lists(lists, problem)[0]["category_hit@1"] == pytest.approx(expected)
+    assert CATEGORY_HIT.measure(lists, problem).mean() == pytest.approx(expected)
 
 
 def test_the_tail_can_be_hit(town):
@@ -107,7 +107,7 @@ def test_new_yorks_rows_get_its_split_however_they_arrive(nyc):
     )
     for source in (Source(frame), Source(nyc.path, bbox=[-80, -179, 80, 179])):
         dataset = load_dataset(source)
-        assert (dataset.origin, len(make_problem(dataset, Protocol.named("published"), "next").test.poi)) == (
+        assert (dataset.origin, len(make_problem(dataset, choose_protocol("published"), "next").test.poi)) == (
             "official",
             1350,
         )

@@ -1,32 +1,33 @@
 """The counts and scores that the protocols must give on the real NYC data."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from bench.kit.queries import training_queries
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from bench.protocol.rows import TEST, pipeline_g
-from support import fitted
+from support import fitted, graded
 
 
 def frequency_scores(problem):
-    metrics = fitted("frequency", problem).grade()["next"].metrics
+    metrics = graded(fitted("frequency", problem))["next"].metrics
     return [metrics[name] for name in ("acc@1", "acc@5", "acc@10", "mrr")]
 
 
 def test_strict(nyc):
-    problem = make_problem(nyc, Protocol.named("strict"), "next")
-    assert problem.split.starts == (0, 181_742, 181_742 + 22_718, 227_178)
+    problem = make_problem(nyc, choose_protocol("strict"), "next")
+    assert np.bincount(problem.split.part).tolist() == [181_742, 22_718, 22_718]
     assert (problem.train.n_pois, len(problem.test.poi)) == (8212, 22_717)
     assert (problem.test.poi < 8212).mean() == pytest.approx(0.628, abs=5e-4)
     assert frequency_scores(problem) == pytest.approx([0.144, 0.326, 0.399, 0.227], abs=5e-4)
-    targets = make_problem(nyc, Protocol.named("strict"), "topk").test.poi
+    targets = make_problem(nyc, choose_protocol("strict"), "topk").test.poi
     assert (len(targets), (targets < 8212).sum()) == (7396, 2959)
 
 
 def test_published(nyc):
-    problem = make_problem(nyc, Protocol.named("published"), "next")
+    problem = make_problem(nyc, choose_protocol("published"), "next")
     log, train = problem.split.log, problem.train
     assert (len(log), log.opens_trajectory.sum(), train.n_users, train.n_pois) == (104_193, 14_130, 1047, 4980)
     assert [len(training_queries(train)[1]), len(problem.validation.poi), len(problem.test.poi)] == [72_411, 1405, 1350]

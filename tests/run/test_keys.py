@@ -18,7 +18,7 @@ from bench import api
 from bench.data.datasets import load_dataset
 from bench.kit.processor import reduced_precision
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from bench.run.test_sets import make_test_sets
 from support import ROOT, bench, bench_json, write_model, write_tunable
 
@@ -208,7 +208,7 @@ def test_no_order_of_a_files_rows_changes_what_a_model_or_the_grader_gets(seed, 
     for order in (np.arange(len(rows)), rng.permutation(len(rows))):
         rows.iloc[order].to_csv("visits.csv", index=False)
         dataset = load_dataset("visits.csv")
-        problem = make_problem(dataset, Protocol(protocol, 2), task)
+        problem = make_problem(dataset, choose_protocol(protocol, 2), task)
         test_sets = make_test_sets(dataset, problem).values()
         found.append([problem.digest, *((test_set.id, test_set.slices.tobytes()) for test_set in test_sets)])
     assert found[0] == found[1]

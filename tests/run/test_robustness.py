@@ -14,7 +14,7 @@ from bench.errors import InputError
 from bench.evaluate.scoring import rank_targets
 from bench.kit.jit import compiled
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from bench.run import machine
 from support import bench, dataset_of, write_model, write_tunable
 
@@ -81,7 +81,7 @@ def test_pinned_values_serve_only_runs_that_pin_them(town_csv, caplog):
 def test_one_long_history_does_not_fill_a_batch():
     count = 30_000
     rows = pd.DataFrame({"user": "bot", "poi": np.arange(count) % 50, "time": np.arange(count)})
-    problem, gathered = make_problem(dataset_of(rows), Protocol(), "next"), []
+    problem, gathered = make_problem(dataset_of(rows), choose_protocol(), "next"), []
 
     class Measuring:
         def score(self, queries):
@@ -177,7 +177,7 @@ def test_a_model_without_a_network_has_one_key_on_any_device(town_csv):
     from bench.run.resolving import resolve_models
     from bench.run.store import Store
 
-    request, store = Request(["markov", "fpmc"]), Store("results")
+    request, store = Request(models=["markov", "fpmc"]), Store("results")
     on_cpu, on_gpu = (
         [
             job.key("next")

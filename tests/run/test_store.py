@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from bench import api
 from bench.errors import InputError
-from bench.evaluate.metrics import ctr_metrics, ranking_metrics
 from bench.protocol.tasks import TASKS
 from bench.run import reading
 from bench.run.records import plain_fields
@@ -87,10 +86,8 @@ def test_format_1_opens_and_its_answers_give_its_metrics():
     assert sorted(test_set.task for test_set in stored.test_sets()) == ["ctr", "next", "topk"]
     for test_set in stored.test_sets():
         (result,) = stored.results(test_set)
-        if test_set.task == "ctr":
-            assert ctr_metrics(result.answers, test_set.query, result.threshold) == pytest.approx(result.metrics)
-        else:
-            assert ranking_metrics(test_set.task, result.answers, test_set.query) == pytest.approx(result.metrics)
+        (as_written,) = stored.results_as_written(test_set)
+        assert result.metrics == pytest.approx(as_written.metrics)
     assert api.leaderboard()["model"].tolist() == ["frequency"] * 3
     stored.save(replace(test_set, slice_names=["every"], slices=np.ones((1, len(test_set.query)), bool)), result)
     assert api.leaderboard(slices=True).loc[0, "slices"] == pytest.approx(

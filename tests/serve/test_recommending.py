@@ -13,7 +13,7 @@ from bench.evaluate.scoring import score_matrix
 from bench.kit import Queries
 from bench.kit.geo import distance_km
 from bench.protocol.numbering import whole_log
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from bench.registry import find_model, registered_models
 from bench.serve.saved import Recipe, Saved
 from bench.serve.state import context_for, restore, state_of
@@ -50,7 +50,7 @@ def test_every_model_scores_the_same_once_restored(name, task, request):
     settings = {"epochs": 3} if "epochs" in type(model_of(name).settings).model_fields else {}
     if name == "tallrec":
         settings |= {"backbone": request.getfixturevalue("tiny_language_model"), "examples": 8}
-    log, _ = whole_log(planted_town(), Protocol(min_poi_checkins=2))
+    log, _ = whole_log(planted_town(), choose_protocol(min_poi_checkins=2))
     recipe, model, again = (
         Recipe(name, task, settings, False, 2, [], {}, 1),
         *(model_of(name, **settings) for _ in "ab"),

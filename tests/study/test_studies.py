@@ -63,6 +63,6 @@ def test_declared_studies_are_valid():
         variants = describe(find_model(name), "default", {}).ablations.values()
         counts[name] = len({model_of(name, **changes).settings for changes in variants} - {model_of(name).settings})
     assert {name: count for name, count in counts.items() if count} == {"s2dcrec": 6, "hgl": 2, "haunt": 11}
-    request, names = Request(["s2dcrec"]), describe(find_model("s2dcrec"), "default", {}).sweeps
+    request, names = Request(models=["s2dcrec"]), describe(find_model("s2dcrec"), "default", {}).sweeps
     points = [len(plan_sweep(request, Store("results"), [name])[0].variants) for name in names]
     assert points == [6, 4, 4, 4, 10, 3, 3]

@@ -32,7 +32,7 @@ def problems():
     from bench.data.demo import simulate_city
     from bench.data.log import build_log
     from bench.protocol.problem import make_problem
-    from bench.protocol.protocol import Protocol
+    from bench.protocol.registry import choose_protocol
 
     log = simulate_city(users=60, venues=120, days=28)
     users, pois, categories = map(np.array, (log.user_ids, log.poi_ids, log.category_names))
@@ -41,14 +41,15 @@ def problems():
     friends = pd.DataFrame(users[log.friends], columns=["user", "friend"])
     city = Dataset("city", "simulated", build_log(pd.DataFrame(rows), friends), keeps_friends=True)
     return {
-        "next": make_problem(city, Protocol(min_poi_checkins=2), "next"),
-        "next, published, with the target's time": make_problem(city, Protocol("published", 1, True), "next"),
-        "topk": make_problem(city, Protocol(min_poi_checkins=2), "topk"),
+        "next": make_problem(city, choose_protocol(min_poi_checkins=2), "next"),
+        "next, published, with the target's time": make_problem(city, choose_protocol("published", 1, True), "next"),
+        "topk": make_problem(city, choose_protocol(min_poi_checkins=2), "topk"),
     }
 
 
 def probe(name, problem, given, folder):
     """The settings that were used, and the scores and grades that they gave."""
+    from bench.evaluate.evaluation import evaluate
     from bench.evaluate.harness import Harness
     from bench.evaluate.scoring import score_matrix
     from bench.registry import find_model
@@ -56,14 +57,15 @@ def probe(name, problem, given, folder):
     from support import make_tiny_language_model
 
     spec = find_model(name)
-    settings = describe(spec, "default", _BRIEF | given, problem.task).settings
+    settings = describe(spec, "default", _BRIEF | given, problem.task.name).settings
     backbone = {"backbone": make_tiny_language_model(folder)} if "backbone" in settings else {}
     model = build_model(spec, settings | backbone)
     harness = Harness(model, problem, retriever=build_retriever(model))
     harness.fit(0)
     arrays = {"scores": score_matrix(model, problem.test.sample(_QUERIES).queries)}
-    for task, grade in harness.grade().items():
-        arrays |= {f"{task} answers": grade.answers, f"{task} sums": grade.user_sums}
+    for task, evaluation in evaluate(harness.predict(), problem).items():
+        answers = evaluation.ranks if len(evaluation.ranks) else evaluation.pair_scores
+        arrays |= {f"{task} answers": answers, f"{task} sums": evaluation.user_sums}
     return settings, arrays
 
 
@@ -75,7 +77,7 @@ def main(orders, folder):
     for name, given in orders.items():
         tasks = {TASKS[task].fitted_for for task in find_model(name).load().tasks}
         for title, problem in found.items():
-            if problem.task in tasks:
+            if problem.task.name in tasks:
                 settings, arrays = probe(name, problem, given.get(title, {}), folder)
                 np.savez(folder / f"{name}.{title}.npz", **arrays)
                 used.setdefault(name, {})[title] = settings

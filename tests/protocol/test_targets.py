@@ -4,7 +4,7 @@ from scipy import sparse, stats
 from bench.kit import Catalogue
 from bench.protocol.pairs import draw_pairs
 from bench.protocol.problem import make_problem
-from bench.protocol.protocol import Protocol
+from bench.protocol.registry import choose_protocol
 from support import dataset_of
 
 # Sixteen training rows, then two of validation and two of test.
@@ -13,7 +13,7 @@ VISITS = [("a", "x")] * 8 + [("b", "y")] * 4 + [("b", "z")] * 4 + [("a", "y"), (
 
 def problem_for(task, target_time=False):
     rows = [(user, poi, 10 * time) for time, (user, poi) in enumerate(VISITS)]
-    return make_problem(dataset_of(rows), Protocol("strict", 1, target_time), task)
+    return make_problem(dataset_of(rows), choose_protocol("strict", 1, target_time), task)
 
 
 def test_next_cuts_off_at_the_users_last_checkin():

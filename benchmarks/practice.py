@@ -1,22 +1,17 @@
 """A practitioner's path: reading a large file, fitting Haunt on NYC, and asking it for recommendations."""
 
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL
 
 import numpy as np
-import psutil
 
 from bench import api
 
 from .inputs import write_checkins
-from .measure import gigabytes, seconds
+from .measure import gigabytes, seconds, time_command
 
 _MILLIONS = 10
-_POLL_SECONDS = 0.05
 
 
 def tables(wanted):
@@ -33,16 +28,8 @@ def tables(wanted):
 
 
 def _costs(*words):
-    """Memory is sampled, since a child's `ru_maxrss` starts at its parent's. It is that of the largest process."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "bench", *map(str, words)], stdout=DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, *(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-        time.sleep(_POLL_SECONDS)
-    if process.returncode:
-        raise SystemExit(f"`{words[0]}` failed.")
-    return {"Time": seconds(time.perf_counter() - start), "Memory": gigabytes(peak / 2**20)}
+    cost = time_command(*words)
+    return {"Time": seconds(cost.seconds), "Memory": gigabytes(cost.megabytes)}
 
 
 def _latency(recommender):

@@ -1,4 +1,4 @@
-"""`python -m tests.speed [SECTION…]` prints each section's tables as Markdown. Run nothing beside it."""
+"""`python -m benchmarks [SECTION…]` prints each section's tables as Markdown. Run nothing beside it."""
 
 import argparse
 
@@ -19,12 +19,12 @@ SECTIONS = {
     "gpu": gpu.tables,
 }
 
-parser = argparse.ArgumentParser(info=__doc__)
+parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 parser.add_argument("--model", action="append", help="Only this model's rows. Repeatable.")
 arguments = parser.parse_args()
-for unknown in set(arguments.sections) - set(SECTIONS):
-    parser.error(f"there is no section {unknown}")
+if unknown := sorted(set(arguments.sections) - set(SECTIONS)):
+    parser.error(f"there is no section {unknown[0]}")
 for section in arguments.sections or SECTIONS:
     for title, rows in SECTIONS[section](lambda name: name in (arguments.model or [name])):
         print(f"\n### {title}\n\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}", flush=True)

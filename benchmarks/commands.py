@@ -1,15 +1,13 @@
 """Each command and its Python function, from start to end, on a small and a large input."""
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
 
 from bench import api
 from bench.protocol.tasks import TASKS
 
-from .measure import gigabytes, seconds
+from .measure import gigabytes, seconds, time_command
 
 _DATASETS = {"demo": "u7", "nyc": "470"}
 """With one user of each."""
@@ -40,19 +38,19 @@ def tables(wanted):
     commands, models = {}, {}
     for data, user in _DATASETS.items():
         with tempfile.TemporaryDirectory() as out:
-            taken, printed = _timed(f"run --all --dataset {data} --out {out} --json")
+            taken, _, printed = time_command(*f"run --all --dataset {data} --out {out} --json".split())
             commands.setdefault("`run --all`, with nothing stored", {})[data] = seconds(taken)
             for result in json.loads(printed):
                 if result["status"] == "ok" and result["task"] != "ctr" and wanted(result["model"]):
                     models.setdefault((result["model"], result["task"]), {}).update(_costs(data, result))
             for title, (words, function) in _COMMANDS.items():
                 row = commands.setdefault(title, {})
-                row[data] = seconds(_timed(words.format(data=data, out=out, user=user))[0])
+                row[data] = seconds(time_command(*words.format(data=data, out=out, user=user).split()).seconds)
                 if function:
                     start = time.perf_counter()
                     function(data, out, user)
                     row[f"{data}, from Python"] = seconds(time.perf_counter() - start)
-    commands |= {f"`{words}`": {"demo": seconds(_timed(words)[0])} for words in _WITHOUT_DATA}
+    commands |= {f"`{words}`": {"demo": seconds(time_command(*words.split()).seconds)} for words in _WITHOUT_DATA}
     yield "Commands", [{"Command": name} | row for name, row in commands.items()]
     yield "Models", [{"Model": f"`{name}`", "Task": task} | row for (name, task), row in sorted(models.items())]
 
@@ -61,7 +59,7 @@ def tuning(wanted):
     rows = []
     for words in (words for words in _TUNING if wanted(words.split()[1])):
         with tempfile.TemporaryDirectory() as out:
-            taken, printed = _timed(f"{words} --out {out} --json")
+            taken, _, printed = time_command(*f"{words} --out {out} --json".split())
         (study,) = json.loads(printed)
         found = {key: study[key] for key in ("completed", "default_value", "best_value")}
         rows.append(
@@ -73,12 +71,6 @@ def tuning(wanted):
             }
         )
     yield "Tuning on strict NYC", rows
-
-
-def _timed(words):
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "bench", *words.split()], stdout=subprocess.PIPE, check=True)
-    return time.perf_counter() - start, done.stdout
 
 
 def _costs(data, result):
