@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.evaluate.harness import Harness
 from bench.registry.info import build_model, build_retriever
-from bench.run.machine import peak_memory_mb
+from bench.run.memory import peak_memory_mb
 
 _WARM_UP, _STEPS, _QUERIES = 2, 9, 256
 

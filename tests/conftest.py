@@ -13,6 +13,29 @@ from bench.protocol.registry import choose_protocol
 from support import make_tiny_language_model, model_of
 
 _DATA = Path(os.environ["POIMARK_DATA"]).resolve() if os.environ.get("POIMARK_DATA") else None
+_QUICK = (
+    "tests/baselines/test_simple",
+    "tests/data/",
+    "tests/evaluate/test_metrics",
+    "tests/evaluate/test_scoring",
+    "tests/evaluate/test_slices",
+    "tests/kit/",
+    "tests/models/test_haunt",
+    "tests/protocol/",
+    "tests/report/test_leaderboard",
+    "tests/run/test_store",
+)
+_FULL_TIMEOUT_SECONDS = 3600
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick tier has the core's own tests, less those on real data. Slow tests get a longer time-out."""
+    for item in items:
+        if item.get_closest_marker("full"):
+            item.add_marker(pytest.mark.timeout(_FULL_TIMEOUT_SECONDS))
+        elif item.nodeid.startswith(_QUICK) and "real_data" not in item.fixturenames:
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(autouse=True)

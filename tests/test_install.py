@@ -54,7 +54,9 @@ def install(tmp_path):
     return from_
 
 
-@pytest.mark.parametrize(("kind", "program"), [("wheel", ["-m", "bench"]), ("git", ["site/bin/poimark"])])
+@pytest.mark.parametrize(
+    ("kind", "program"), [("wheel", ["-m", "bench"]), pytest.param("git", ["site/bin/poimark"], marks=pytest.mark.full)]
+)
 def test_demo_runs(install, kind, program):
     models = ["frequency", "lightgcn", *(["s2dcrec"] if kind == "wheel" else [])]
     words = ["run", *models, "--dataset", "demo", "--task", "topk", "--set", "epochs=1", "--json"]

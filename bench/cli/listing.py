@@ -7,7 +7,7 @@ from typer import Argument
 
 from bench.cli import options
 from bench.data.builtin import SUMMARIES
-from bench.protocol.registry import builtin_protocols
+from bench.protocol.builtin import protocol_summaries
 from bench.protocol.tasks import TASKS
 from bench.registry import families, find_model, registered_models
 from bench.report.console import make_console, plain_table, print_table
@@ -30,7 +30,7 @@ def _show_everything(as_json: bool) -> None:
     models |= {f"{name}:NAME": spec.skim() for name, spec in families().items()}
     others = {
         "task": {name: task.question for name, task in TASKS.items()},
-        "protocol": {name: protocol.summary for name, protocol in builtin_protocols().items()},
+        "protocol": protocol_summaries(),
         "dataset": SUMMARIES,
     }
     if as_json:

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from scipy import sparse
+
+from bench.data.datasets import Dataset
 from bench.errors import InputError
+from bench.protocol.candidates import sample_candidates
+from bench.protocol.evaluation_set import EvaluationSet
 from bench.protocol.filters import drop_repeats, keep_core
 from bench.protocol.rows import Rows
 from bench.protocol.tasks import Task
-
-if TYPE_CHECKING:
-    from scipy import sparse
-
-    from bench.data.datasets import Dataset
-    from bench.protocol.evaluation_set import EvaluationSet
 
 MAX_FOLDS = 50
 MAX_NEGATIVES = 10_000
@@ -79,7 +78,7 @@ class Protocol:
     filters: Sequence[Callable[[Rows], None]] = (drop_repeats,)
     """They are applied in order before the split, and call `rows.drop`."""
     targets: Targets = Targets()
-    candidates: "Callable[[EvaluationSet], sparse.csr_array] | None" = None
+    candidates: Callable[[EvaluationSet], sparse.csr_array] | None = None
     """It gives the (queries, POIs) places among which each query's targets are ranked. By default, that is all."""
     min_poi_checkins: int = 5
     """The number of training check-ins that puts a POI in the catalogue."""
@@ -132,10 +131,8 @@ class Protocol:
             is_as_in_papers=self.is_as_in_papers and has_own_catalogue and not core and not negatives,
         )
 
-    def applied_to(self, dataset: "Dataset", task: Task) -> "Protocol":
+    def applied_to(self, dataset: Dataset, task: Task) -> "Protocol":
         """The protocol for this dataset and task, with its options turned into filters and candidates."""
-        from bench.protocol.candidates import sample_candidates  # SciPy is slow to import, and `list` needs none.
-
         protocol = self.adapt(self, dataset, task) if self.adapt else self
         if task.asks_for_new_pois:
             protocol = replace(protocol, target_time=False)

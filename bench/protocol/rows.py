@@ -1,17 +1,13 @@
 """The check-ins that a protocol filters and splits. Every filter counts what it drops."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from bench.data.datasets import Dataset
 from bench.errors import InputError
 from bench.protocol.tasks import Task
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from bench.data.datasets import Dataset
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("training", "validation", "test")
@@ -27,7 +23,7 @@ class Step:
 class Rows:
     """The check-ins of a dataset that are left so far, in order of time."""
 
-    def __init__(self, dataset: "Dataset", task: Task) -> None:
+    def __init__(self, dataset: Dataset, task: Task) -> None:
         self.dataset = dataset
         self.task = task
         self.index = np.arange(len(dataset.log))
@@ -52,7 +48,7 @@ class Rows:
         """Unix seconds."""
         return self.dataset.log.time[self.index]
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         """The rows with the data's own ids: `user`, `poi`, `time`, `local_time`, `lat`, `lon` and `category`."""
         return self.dataset.log.frame(self.index)
 

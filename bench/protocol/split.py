@@ -147,8 +147,8 @@ def _make_split(rows: Rows, part: np.ndarray, protocol: Protocol, key: ProtocolK
     sizes = np.bincount(part, minlength=len(PART_NAMES))
     if not sizes.all():
         raise InputError(
-            f"'{dataset.name}' is too small to split: under {key.title}, the {PART_NAMES[sizes.argmin()]} part of its "
-            f"{len(index):,} check-ins would be empty. It needs more check-ins, at more distinct times."
+            f"'{dataset.name}' is too small to split: the {PART_NAMES[sizes.argmin()]} part of its "
+            f"{len(index):,} check-ins would be empty under {key.title}. It needs more, at more distinct times."
         )
     log, _ = number_rows(dataset, index, part, protocol)
     return Split(

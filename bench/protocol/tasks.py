@@ -8,6 +8,8 @@ from bench.errors import unknown_name
 @dataclass(frozen=True, kw_only=True)
 class Task:
     name: str
+    title: str
+    """Its name as a paper prints it."""
     question: str
     fitted_for: str
     """The task that a model is fitted and selected for. Tasks that have the same one share a fit."""
@@ -31,6 +33,7 @@ class Task:
 
 NEXT = Task(
     name="next",
+    title="Next-POI recommendation",
     question="Where does this user check in next?",
     fitted_for="next",
     metrics=("mrr", "acc@1", "acc@5", "acc@10", "acc@20", "ndcg@10"),
@@ -40,6 +43,7 @@ NEXT = Task(
 )
 TOPK = Task(
     name="topk",
+    title="Top-K recommendation of new POIs",
     question="Which new places will this user visit in the test period?",
     fitted_for="topk",
     metrics=tuple(f"{name}@{k}" for k in (5, 10, 20, 50, 100) for name in ("precision", "recall", "f1", "hr", "ndcg")),
@@ -50,6 +54,7 @@ TOPK = Task(
 )
 CTR = Task(
     name="ctr",
+    title="Visit prediction",
     question="Will this user visit this place?",
     fitted_for="topk",
     metrics=("auc", "user_auc", "f1", "f1_at_zero", "auc_nearby", "auc_same_category"),

@@ -49,16 +49,25 @@ def identity_of(test_sets: Sequence[TestSet]) -> dict[str, str]:
 
 
 def heading(test_sets: Sequence[TestSet]) -> str:
-    """The test sets share their task and protocol. The default protocol goes without saying."""
-    first = test_sets[0]
-    words = [f"{first.task} on {' and '.join(dict.fromkeys(map(dataset_title, test_sets)))}"]
-    if (protocol := protocol_of(first).title) != DEFAULT_PROTOCOL:
+    """The test sets share their task and protocol."""
+    task = TASKS[test_sets[0].task]
+    return f"{task.name} on {_setting(test_sets)}: {task.question}"
+
+
+def paper_heading(test_sets: Sequence[TestSet]) -> str:
+    return f"{TASKS[test_sets[0].task].title} on {_setting(test_sets)}."
+
+
+def _setting(test_sets: Sequence[TestSet]) -> str:
+    """The datasets and the protocol. The default protocol goes without saying."""
+    words = [" and ".join(dict.fromkeys(map(dataset_title, test_sets)))]
+    if (protocol := protocol_of(test_sets[0]).title) != DEFAULT_PROTOCOL:
         words.append(protocol)
-    if first.target_time:
+    if test_sets[0].target_time:
         words.append("target time known")
     if any(each.looks_ahead for each in test_sets):
         words.append("looks ahead")
-    return f"{', '.join(words)}: {TASKS[first.task].question}"
+    return ", ".join(words)
 
 
 def row_note(row: Row) -> str:

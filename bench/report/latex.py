@@ -39,7 +39,7 @@ def latex_of(table: Table) -> str:
 
 
 def _caption(table: Table, columns: list[Column]) -> str:
-    sentences = [table.title]
+    sentences = [table.paper_title or table.title]
     if any(getattr(cell, "place", 0) for column in columns for cell in column.cells.values()):
         sentences.append("The best is in bold, and the second underlined.")
     sentences += table.legend

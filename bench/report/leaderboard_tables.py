@@ -56,16 +56,16 @@ def _table(group: list[Leaderboard], view: View) -> Table:
             shares |= _improvements(leaderboard, proposed, own, verdicts, view)
     legend += captions.explanations([column.title for column in columns])
     legend += [each.metric(name).explanation for each in group for name in view.metrics_of(each)]
-    title = captions.heading([each.test_set for each in group])
-    if view.slices and group[0].rows:
-        title += f" By slice: {view.metrics_of(group[0])[0]}."
+    test_sets = [each.test_set for each in group]
+    by_slice = f" By slice: {view.metrics_of(group[0])[0]}." if view.slices and group[0].rows else ""
     references = references_of(group)
     return Table(
-        title=title,
+        title=captions.heading(test_sets) + by_slice,
+        paper_title=captions.paper_heading(test_sets) + by_slice,
         subject="model",
         lines=[line for line in _lines(group) if any(line.key in column.cells for column in columns)],
         columns=columns,
-        identity=captions.identity_of([each.test_set for each in group]),
+        identity=captions.identity_of(test_sets),
         absences=[f"{result.title} {result.status}: {result.reason}" for each in group for result in each.absent],
         legend=list(dict.fromkeys(filter(None, legend))),
         footer=list(dict.fromkeys(footer)),

@@ -109,6 +109,7 @@ def overall_table(overall: Overall) -> Table:
         lines.append(Line(title, title, place, note, paper_title=rows[0].paper_title))
     return Table(
         title=f"{captions.heading(test_sets)} Overall, by {metric.title or metric.name}.",
+        paper_title=f"{captions.paper_heading(test_sets)} Overall, by {metric.title or metric.name}.",
         subject="model",
         lines=lines,
         columns=columns,

@@ -81,6 +81,7 @@ def _ablation_table(study: Study, leaderboard: Leaderboard) -> Table:
     return replace(
         table,
         title=f"Ablation of {study.model}. {table.title}",
+        paper_title=f"Ablation of {study.model}. {table.paper_title}",
         subject="variant",
         improvement=None,
         lines=[Line(titles[label], label) for label in study.variants if label in titles],

@@ -89,6 +89,8 @@ class Table:
     references: Mapping[str, str] = field(default_factory=dict)
     """BibTeX entries by key."""
     improvement: Improvement | None = None
+    paper_title: str = ""
+    """The title for LaTeX, if that differs."""
 
     @property
     def is_ranked(self) -> bool:

@@ -37,7 +37,7 @@ def _against_the_best_other(leaderboard: Leaderboard) -> dict[str, str]:
     others = [row for row in leaderboard.rows if row is not own]
     gap = gaps(leaderboard, own, others, metric)[0]
     return {
-        "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', told the time' * board.target_time}",
+        "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', target time known' * board.target_time}",
         "Haunt": f"{own.mean(metric):.4f}",
         "Best other": f"`{others[0].first.title}` {others[0].mean(metric):.4f}",
         **gap_cells(gap),
@@ -46,7 +46,7 @@ def _against_the_best_other(leaderboard: Leaderboard) -> dict[str, str]:
 
 
 def beside_papers(columns: dict[str, tuple[str, str]], target_time: bool = False) -> Table:
-    """Each cell is the paper's figure, ours under its protocol, and, unless told the time, ours under `strict`."""
+    """Each cell is the paper's figure, ours under its protocol, and, unless the time is known, ours under `strict`."""
 
     def cell(title: str, task: str, metric: str) -> str:
         published = board(task, "published", target_time=target_time).find(title)
@@ -69,5 +69,5 @@ TABLES = {
     "haunt": haunt,
     "s2dcrec paper": lambda: beside_papers(_S2DCREC_COLUMNS),
     "hgl paper": lambda: beside_papers(HGL_COLUMNS),
-    "told the time": lambda: beside_papers({"Acc@1": ("next", "acc@1")} | HGL_COLUMNS, target_time=True),
+    "target time known": lambda: beside_papers({"Acc@1": ("next", "acc@1")} | HGL_COLUMNS, target_time=True),
 }

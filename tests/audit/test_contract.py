@@ -5,6 +5,7 @@ import pytest
 
 from bench.audit.checks import audit
 from bench.evaluate.scoring import score_matrix
+from bench.protocol.registry import choose_protocol
 from bench.protocol.tasks import TASKS
 from bench.registry import find_model, registered_models
 from bench.registry.info import describe
@@ -14,8 +15,9 @@ every_model = pytest.mark.parametrize("name", registered_models())
 
 
 @every_model
-def test_passes_the_audit(name, offline):
-    findings = list(audit(model_of(name, **offline)))
+@pytest.mark.parametrize("protocol", ["strict", pytest.param("loo", marks=pytest.mark.full)])
+def test_passes_the_audit(name, offline, protocol):
+    findings = list(audit(model_of(name, **offline), protocol=choose_protocol(protocol)))
     assert [finding for finding in findings if not finding.passed] == []
     assert {finding.setting.partition(",")[0] for finding in findings} == {
         TASKS[each].fitted_for for each in model_of(name).tasks

@@ -135,7 +135,7 @@ def test_a_changed_metric_fails(check, monkeypatch):
     within = Ranks.within
     monkeypatch.setattr(Ranks, "within", lambda ranks, cutoff: within(ranks, 4 if cutoff == 5 else cutoff))
     found = check(tables_only=True)
-    assert found.query("kind == 'metrics' and not passed")["metric"].tolist() == ["acc@5"]
+    assert found.query("kind == 'metrics' and not passed")["metric"].tolist() == ["acc@5", "hr@5"]
 
 
 def test_a_table_edited_by_hand_fails_until_it_is_written_again(check):

@@ -3,7 +3,7 @@ import pytest
 
 from bench import api
 from bench.report.figures.leaderboards import pairwise_outcomes
-from bench.report.findings import finding_of
+from bench.report.findings import headline_of
 from bench.report.stored import stored_leaderboards
 from bench.report.verdicts import TIED, judge
 from bench.run.shipped import shipped_store
@@ -70,7 +70,7 @@ def test_marks_sentences_pairs_and_compare_agree_on_every_shipped_board():
         figures = judge(leaderboard, leaderboard.task.primary).figures
         is_tied = [figures[row.first.title].mark == TIED for row in leaderboard.rows[1:]]
         assert (pairwise_outcomes(leaderboard)[0, 1:] == 0).tolist() == is_tied
-        assert finding_of(leaderboard).is_clear == (not any(is_tied))
+        assert headline_of(leaderboard).is_clear == (not any(is_tied))
     where = {"shipped": True, "dataset": "nyc", "protocol": "strict", "tasks": "next"}
     p = api.leaderboard(against="hgl", **where).set_index("model").loc["plspl", "p"]["mrr"]
     assert api.compare("plspl", "hgl", **where).loc[0, "p_adjusted"] == p

@@ -10,6 +10,7 @@ from bench.evaluate.metrics.pairs import PairScores, best_threshold
 from bench.protocol.tasks import TASKS, TOPK
 
 
+@pytest.mark.full
 @pytest.mark.filterwarnings("ignore:unsafe cast")
 @pytest.mark.parametrize("task", ["next", "topk"])
 def test_ranking_metrics_agree_with_ranx(task, monkeypatch, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from bench.kit.queries import training_queries
 from bench.protocol.problem import make_problem
 from bench.protocol.registry import choose_protocol
-from bench.protocol.rows import TEST, pipeline_g
+from bench.protocol.rows import TEST
 from support import fitted, graded
 
 
@@ -39,8 +39,8 @@ def test_published(nyc):
 def test_the_published_test_part_holds_the_released_file(nyc, real_data):
     released = pd.read_csv(real_data("getnext-nyc/NYC_test.csv"), dtype=str)
     times = [int(time.timestamp()) for time in pd.to_datetime(released["UTC_time"])]
-    log, selection = nyc.log, pipeline_g(nyc.log)
-    rows = selection.rows[selection.part == TEST]
+    log, split = nyc.log, make_problem(nyc, choose_protocol("published"), "next").split
+    rows = split.dataset_rows[split.rows(TEST)]
     ours = {(log.user_ids[log.user[row]], log.poi_ids[log.poi[row]], log.time[row]) for row in rows}
     found = sum(row in ours for row in zip(released["user_id"], released["POI_id"], times, strict=True))
     assert found / len(released) >= 0.999

@@ -209,7 +209,7 @@ def test_no_order_of_a_files_rows_changes_what_a_model_or_the_grader_gets(seed, 
         rows.iloc[order].to_csv("visits.csv", index=False)
         dataset = load_dataset("visits.csv")
         problem = make_problem(dataset, choose_protocol(protocol, 2), task)
-        test_sets = make_test_sets(dataset, problem).values()
+        test_sets = make_test_sets(dataset, [problem]).values()
         found.append([problem.digest, *((test_set.id, test_set.slices.tobytes()) for test_set in test_sets)])
     assert found[0] == found[1]
 

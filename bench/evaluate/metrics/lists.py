@@ -2,37 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bench.evaluate.metric import BaseMetric
 from bench.evaluate.metrics.pairs import share_below
-
-if TYPE_CHECKING:
-    from bench.protocol.problem import Problem
+from bench.kit.geo import distance_km
+from bench.protocol.problem import Problem
 
 LIST_LENGTH = 10
 
 
 @dataclass(frozen=True)
 class ListMetric(BaseMetric):
-    measure: "Callable[[np.ndarray, Problem], np.ndarray]"
+    measure: Callable[[np.ndarray, Problem], np.ndarray]
     """From each test query's top ten, padded with -1, it gives a value or NaN for each; or else one for all."""
 
 
-def _coverage(lists: np.ndarray, problem: "Problem") -> np.ndarray:
+def _coverage(lists: np.ndarray, problem: Problem) -> np.ndarray:
     return np.array(len(np.unique(lists[lists >= 0])) / problem.train.n_pois)
 
 
-def _popularity(lists: np.ndarray, problem: "Problem") -> np.ndarray:
+def _popularity(lists: np.ndarray, problem: Problem) -> np.ndarray:
     percentile = share_below(problem.train.popularity, problem.train.popularity)
     is_listed = lists >= 0
     with np.errstate(invalid="ignore"):
         return (percentile[lists] * is_listed).sum(axis=1) / is_listed.sum(axis=1)
 
 
-def _category_hit(lists: np.ndarray, problem: "Problem") -> np.ndarray:
+def _category_hit(lists: np.ndarray, problem: Problem) -> np.ndarray:
     log, test = problem.split.log, problem.test
     top, wanted = lists[test.query, 0], log.category[test.rows]
     is_same = log.catalogue.share_category(log.catalogue.category[top], wanted)
@@ -40,16 +38,14 @@ def _category_hit(lists: np.ndarray, problem: "Problem") -> np.ndarray:
     return np.fmax.reduceat(np.where(is_known, is_same, np.nan), _first_targets(problem))
 
 
-def _km(lists: np.ndarray, problem: "Problem") -> np.ndarray:
-    from bench.kit.geo import distance_km
-
+def _km(lists: np.ndarray, problem: Problem) -> np.ndarray:
     log, test = problem.split.log, problem.test
     top = lists[test.query, 0]
     km = distance_km(log.catalogue.lat[top], log.catalogue.lon[top], log.lat[test.rows], log.lon[test.rows])
     return np.fmin.reduceat(np.where(top < 0, np.nan, km), _first_targets(problem))
 
 
-def _first_targets(problem: "Problem") -> np.ndarray:
+def _first_targets(problem: Problem) -> np.ndarray:
     return np.searchsorted(problem.test.query, np.arange(len(problem.test.queries)))
 
 

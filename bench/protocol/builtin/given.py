@@ -1,21 +1,18 @@
 """The split that comes with the data."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bench.data.datasets import Dataset
 from bench.errors import InputError
 from bench.protocol.filters import REPEATS, is_repeat
 from bench.protocol.protocol import Protocol, Targets
 from bench.protocol.rows import TRAIN, VALIDATION, Rows, cut_by_time
 from bench.protocol.tasks import Task
 
-if TYPE_CHECKING:
-    from bench.data.datasets import Dataset
 
-
-def adapt(protocol: Protocol, dataset: "Dataset", task: Task) -> Protocol:
+def adapt(protocol: Protocol, dataset: Dataset, task: Task) -> Protocol:
     log = dataset.log
     if dataset.reading.unknown_part:
         raise InputError(f"{dataset.reading.unknown_part} Each row's split must be train, validation or test.")

@@ -1,16 +1,14 @@
 """The papers' own filters and splits, which differ by task and by dataset."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bench.data.datasets import Dataset
+from bench.kit.checkins import previous_rows, trajectory_openers
 from bench.protocol.protocol import Protocol, Targets
 from bench.protocol.rows import PART_NAMES, Rows, cut_by_time, group_sizes
 from bench.protocol.tasks import Task
-
-if TYPE_CHECKING:
-    from bench.data.datasets import Dataset
 
 _MIN_CHECKINS = 10
 _MIN_TRAJECTORY = 3
@@ -18,7 +16,7 @@ _REPEAT_SECONDS = 600
 _UNSEEN = "It drops users and POIs that were not seen in training."
 
 
-def adapt(protocol: Protocol, dataset: "Dataset", task: Task) -> Protocol:
+def adapt(protocol: Protocol, dataset: Dataset, task: Task) -> Protocol:
     if task.asks_for_new_pois:
         return protocol
     if dataset.pipeline == "GETNext":
@@ -52,8 +50,6 @@ def _split_as_sthgcn(rows: Rows) -> np.ndarray:
 
 
 def _drop_quick_returns(rows: Rows) -> None:
-    from bench.kit.checkins import previous_rows  # SciPy is slow to import, and `list` needs none.
-
     previous, poi, time = previous_rows(rows.user), rows.poi, rows.time
     is_return = (previous >= 0) & (poi == poi[previous]) & (time - time[previous] <= _REPEAT_SECONDS)
     rows.drop("repeats of the user's last POI within 10 minutes", is_return)
@@ -70,8 +66,6 @@ def _drop_short_trajectories(rows: Rows) -> None:
 
 def _trajectories(rows: Rows) -> np.ndarray:
     """A number for each row's trajectory."""
-    from bench.kit.checkins import previous_rows, trajectory_openers
-
     opens = trajectory_openers(previous_rows(rows.user), rows.time)
     by_user = np.argsort(rows.user, kind="stable")
     number = np.empty(len(opens), np.int64)

@@ -2,16 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bench.data.datasets import Dataset
 from bench.protocol.protocol import Protocol
 from bench.protocol.rows import Rows, cut_by_time
 from bench.protocol.tasks import Task
-
-if TYPE_CHECKING:
-    from bench.data.datasets import Dataset
 
 _FOLDS = 5
 
@@ -26,7 +23,7 @@ def split(rows: Rows, folds: int = _FOLDS) -> list[np.ndarray]:
     return [cut_by_time(rows.time, starts[test - 1 : test + 2]) for test in range(periods - folds, periods)]
 
 
-def adapt(protocol: Protocol, dataset: "Dataset", task: Task) -> Protocol:
+def adapt(protocol: Protocol, dataset: Dataset, task: Task) -> Protocol:
     return replace(protocol, split=partial(split, folds=protocol.folds or _FOLDS))
 
 

@@ -12,7 +12,7 @@ def split(rows: Rows) -> np.ndarray:
 
 STRICT = Protocol(
     name="strict",
-    summary="80/10/10 by time; no filter looks ahead, and no user or target is dropped",
+    summary="The default: 80/10/10 by time; no filter looks ahead, and no user or target is dropped",
     method="80/10/10 by time",
     split=split,
     caveats=dict.fromkeys(("next", "topk", "ctr"), "To compare with papers, use --protocol published."),
