@@ -36,5 +36,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    shown = ", ".join(choices[:_MAX_CHOICES]) + ", …" * (len(choices) > _MAX_CHOICES)
+    shown = ", ".join(choices[:_MAX_CHOICES])
+    if len(choices) > _MAX_CHOICES:
+        shown += ", …"
     return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {shown or '(none)'}.")

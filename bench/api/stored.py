@@ -117,7 +117,7 @@ def results(
 
     >>> _ = api.run("frequency", dataset="demo", tasks="next")
     >>> results(metrics="map@5").columns.tolist()
-    ['dataset', 'protocol', 'task', 'fold', 'model', 'label', 'seed', 'metric', 'value', 'board']
+    ['dataset', 'protocol', 'task', 'fold', 'model', 'label', 'seed', 'metric', 'value', 'test set']
     """
     view = View(models=listed(models), metrics=_metrics(metrics))
     chosen = view.select(stored_leaderboards(open_store(out, shipped), listed(dataset), listed(tasks), protocol))

@@ -29,7 +29,9 @@ from bench.protocol.tasks import NEXT, TASKS, TOPK, Task
 from bench.registry.info import build_retriever, describe_error
 
 _BATCH = 24
-_LEARNING_EPOCHS, _BRIEF_EPOCHS, _BATCH_SIZE = 12, 1, 128
+_LEARNING_EPOCHS = 12
+_BRIEF_EPOCHS = 1
+_BATCH_SIZE = 128
 _MARGIN = 1.3
 _TOWN_MIN_POI_CHECKINS = 2
 
@@ -205,7 +207,8 @@ class _Checks:
 
     def _fit(self, problem: Problem, epochs: int, guard: LeakGuard | None = None) -> Harness:
         """Its `epochs`, and in the town its `batch_size`, are scaled down if it has them."""
-        settings, sized = self.model.settings, {"epochs": epochs}
+        settings = self.model.settings
+        sized = {"epochs": epochs}
         if self.dataset is None or problem is not self.problem:
             sized["batch_size"] = min(getattr(settings, "batch_size", 1), _BATCH_SIZE)
         known = type(settings).model_fields

@@ -10,7 +10,10 @@ import pandas as pd
 from bench.data.datasets import Dataset
 from bench.data.log import build_log
 
-_NEIGHBOURHOODS, _VENUES, _RESIDENTS, _CHECKINS = 6, 20, 12, 45
+_NEIGHBOURHOODS = 6
+_VENUES = 20
+_RESIDENTS = 12
+_CHECKINS = 45
 _NEWCOMERS = 2
 _KINDS = np.array(["Cafe", "Park", "Gym", "Bar", "Museum", "Bakery|Cafe", "Library"])
 _START, _DAYS = 1_700_006_400, 30
@@ -19,7 +22,8 @@ _START, _DAYS = 1_700_006_400, 30
 def planted_town(noisy_after: int | None = None) -> Dataset:
     """From the Unix time `noisy_after` on, people go to random places instead."""
     rng = np.random.default_rng(0)
-    users, pois = _NEIGHBOURHOODS * _RESIDENTS + _NEWCOMERS, _NEIGHBOURHOODS * _VENUES
+    users = _NEIGHBOURHOODS * _RESIDENTS + _NEWCOMERS
+    pois = _NEIGHBOURHOODS * _VENUES
     appeal = 1 / np.arange(2, _VENUES + 2)
     frames = []
     for user in range(users):

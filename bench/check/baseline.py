@@ -43,7 +43,8 @@ class Scope:
 class Baseline:
     def __init__(self, folder: str | Path | None, executor: Executor, execute: Callable[[Run], object]) -> None:
         """`execute` carries out a run, and may show its progress."""
-        self._store, self._is_shipped = shipped_store() if folder is None else Store(folder), folder is None
+        self._store = shipped_store() if folder is None else Store(folder)
+        self._is_shipped = folder is None
         self._executor, self._execute = executor, execute
 
     def check_tables(self) -> list[Outcome]:
@@ -125,7 +126,8 @@ class Baseline:
             protocol = protocol_for(key, scope.protocol)
             assert protocol is not None
             folds = make_problems(dataset, protocol, task)
-            now, parts = make_test_sets(dataset, folds), dataset_statistics_of(folds[-1])["parts"]
+            now = make_test_sets(dataset, folds)
+            parts = dataset_statistics_of(folds[-1])["parts"]
             for test_set in sharing:
                 if moved := self._moved_split(test_set, now[test_set.task], parts):
                     yield test_set.id, moved

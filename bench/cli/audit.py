@@ -36,14 +36,16 @@ def command(
     source = options.make_source(
         dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
     )
-    settings, chosen = options.parse_changes(changes), choose_protocol(protocol)
+    settings = options.parse_changes(changes)
+    chosen = choose_protocol(protocol)
     with make_console(stderr=True).status("Auditing") as status:
         findings = audit_model(model, preset, settings, source, chosen, lambda _, text: status.update(text))
     failed = sum(not finding.passed for finding in findings)
     if as_json:
         print(json.dumps([vars(finding) for finding in findings], indent=2))
         raise Exit(int(failed > 0))
-    console, setting = make_console(), None
+    console = make_console()
+    setting = None
     for finding in findings:
         if finding.setting != setting:
             setting = finding.setting

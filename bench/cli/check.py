@@ -69,7 +69,8 @@ def command(
 
 
 def _print_outcomes(outcomes: "list[Outcome]", updated: bool) -> None:
-    console, failed = make_console(), sum(not each.passed for each in outcomes)
+    console = make_console()
+    failed = sum(not each.passed for each in outcomes)
     table = plain_table(["", "board", "what", "metric"], ["stored", "now", "change", "tolerance"])
     for each in (each for each in outcomes if each.status != "same"):
         figures = [""] * 4

@@ -60,7 +60,8 @@ def command(
     from bench.run.processes import JobError
     from bench.serve.fitting import Fit
 
-    settings, messages = options.parse_changes(changes), make_console(stderr=True)
+    settings = options.parse_changes(changes)
+    messages = make_console(stderr=True)
     fit = Fit(
         model,
         options.make_source(dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before),

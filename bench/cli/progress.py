@@ -52,8 +52,11 @@ class _Bars:
         self.display = Progress(
             *columns, status, console=console, transient=True, disable=not (is_drawn and console.is_terminal)
         )
-        self._console, self._last_line, self._lock = console, time.monotonic(), threading.Lock()
-        self._whole, self._outlook = self.display.add_task("", total=1, text=""), ""
+        self._console = console
+        self._last_line = time.monotonic()
+        self._lock = threading.Lock()
+        self._whole = self.display.add_task("", total=1, text="")
+        self._outlook = ""
         self._pieces: dict[Hashable, TaskID] = {}
 
     def show_whole(self, name: str, share: float, outlook: str) -> None:
@@ -129,7 +132,8 @@ def finish(runs: Sequence[Run], console: Console) -> NoReturn:
 
 def watch_tuning(tuner: "Tuner", console: Console) -> None:
     """Execute the tuning."""
-    bars, budget = _Bars(console), tuner.budget
+    bars = _Bars(console)
+    budget = tuner.budget
     events = tuner.execute(lambda number, share, text: bars.show(number, f"trial {number}", share, text))
     with bars.display, closing(events):
         for state, trial in events:
@@ -149,7 +153,8 @@ def _result_line(result: Result, on_validation: bool) -> str:
     opening = f"{result.title:<12} {result.task:<4} seed {result.seed}"
     if result.status != "ok":
         return f"{opening}  {result.status}: {result.reason}"
-    metric, values = TASKS[result.task].primary, result.validation if on_validation else result.metrics
+    metric = TASKS[result.task].primary
+    values = result.validation if on_validation else result.metrics
     return f"{opening}  {metric:>9} {values[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 

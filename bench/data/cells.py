@@ -36,7 +36,8 @@ class Cells:
         cls, table: str, names: Mapping[str, str], blocks: Iterable[Sequence[pa.Array]], first_line: int
     ) -> "Cells":
         """From blocks of text columns, which stand in the order of `names`. Rows are numbered as they come."""
-        chunks, rows = [], 0
+        chunks = []
+        rows = 0
         for block in blocks:
             if (rows := rows + len(block[0])) > MAX_ROWS:
                 raise InputError(f"{table} has over {MAX_ROWS:,} rows, which is the limit. Export a shorter period.")
@@ -66,7 +67,8 @@ class Cells:
         rows = np.flatnonzero(np.asarray(bad) & self._sound)
         if len(rows):
             self._sound[rows] = False
-            value, lines = self.frame[role].iloc[rows[0]], self.frame.index[rows[:LINES_SHOWN]].tolist()
+            value = self.frame[role].iloc[rows[0]]
+            lines = self.frame.index[rows[:LINES_SHOWN]].tolist()
             shown = "" if pd.isna(value) else f" {value[:60]!r}"
             self.faults.append(Fault(self.table, lines, len(rows), f"{role}{shown} {problem}"))
 

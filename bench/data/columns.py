@@ -67,13 +67,15 @@ class Layout:
         nearest = min(rows, key=lambda names: (len(self.missing(names)), -len(names)), default=())
         missing = self.missing(nearest)
         shown = ", ".join(repr(name[:30]) for name in nearest[:25])
+        among = f" among {shown}" if shown else ""
         return InputError(
             f"{table} has no header row that names the columns {', '.join(self.required)}: no column looks like the "
-            f"{' or '.join(missing)}{f' among {shown}' * bool(shown)}. Name it with --column {missing[0]}=NAME."
+            f"{' or '.join(missing)}{among}. Name it with --column {missing[0]}=NAME."
         )
 
     def _candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
-        plain, roles = [plain_name(name) for name in names], (*self.required, *self.optional)
+        plain = [plain_name(name) for name in names]
+        roles = (*self.required, *self.optional)
         found = {}
         for role in filter(self.chosen.__contains__, roles):
             wanted = self.chosen[role].strip()
@@ -83,7 +85,9 @@ class Layout:
                 found[role] = (exact or loose) if wanted else []
         taken = {at for positions in found.values() for at in positions}
         for role in (role for role in roles if role not in found):
-            patterns = [*_NAMES[role], *["id"] * (list(self.required) == [role])]
+            patterns = list(_NAMES[role])
+            if list(self.required) == [role]:
+                patterns.append("id")  # In a table of places, it can only be the place's.
             tiers = ([at for at, name in enumerate(plain) if re.fullmatch(each, name)] for each in patterns)
             found[role] = next((free for tier in tiers if (free := [at for at in tier if at not in taken])), [])
         if "time" in found:

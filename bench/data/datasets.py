@@ -82,7 +82,8 @@ def _load(source: Source, reading: Reading) -> Dataset:
     given = "nyc" if source.dataset is None else source.dataset
     if isinstance(given, pd.DataFrame):
         return _recognised(Dataset("frame", "own data", _read(given, source, reading), None, reading))
-    name, data_dir = str(given).lower(), source.data_dir or os.environ.get("POIMARK_DATA")
+    name = str(given).lower()
+    data_dir = source.data_dir or os.environ.get("POIMARK_DATA")
     folder = Path(data_dir).expanduser() if data_dir else None
     if name == "demo":
         if source.conventions.keys() - {"bbox"} or source.pois is not None:

@@ -84,5 +84,6 @@ def split_text(
     if not (broken := [line for line, fields in ragged.items() if fields]):
         return cells.tidied()
     problem = f"expected {len(names)} fields but found {ragged[broken[0]]}"
-    problem += ", after a quote that is left open" * any(swallowed)
+    if any(swallowed):
+        problem += ", after a quote that is left open"
     return cells.tidied([Fault(str(path), broken[:LINES_SHOWN], len(broken) + sum(swallowed), problem)])

@@ -26,7 +26,8 @@ _OUTINGS = [
     ("Bar", 22),
 ]
 _CATEGORIES = np.array([name for name, _ in _OUTINGS] + ["Office", "Home (private)"])
-_OFFICE, _HOME = len(_OUTINGS), len(_OUTINGS) + 1
+_OFFICE = len(_OUTINGS)
+_HOME = len(_OUTINGS) + 1
 _FIRST_MIDNIGHT = 1_704_067_200  # Monday 1 January 2024.
 _OFFSET_SECONDS = -5 * 3600
 _DISTRICTS, _FRIENDS = 8, 3
@@ -78,7 +79,8 @@ class _City:
         plan = [(hour, kind) for kind, (_, hour) in enumerate(_OUTINGS)] + [(23, _HOME)]
         if day % 7 < 5:
             plan.append((9, _OFFICE))
-        routine, checkins = {_OFFICE: self.office, _HOME: self.home}, []
+        routine = {_OFFICE: self.office, _HOME: self.home}
+        checkins = []
         for hour, kind in sorted(plan):
             urge = 0.5 if kind in routine else 3.0 * self.taste[:, kind]
             who = np.flatnonzero(self.rng.random(len(self.home)) < self.keenness * urge)

@@ -22,7 +22,8 @@ def read_foursquare(path: Path, source: Source, reading: Reading) -> Tables:
     cells = read_headerless(path, _COLUMNS, "latin-1")
     instants = _instants(pa.array(cells.text("time")))
     cells.reject(instants.is_null(), "time", "is not written like 'Tue Apr 03 18:00:09 +0000 2012'")
-    time, minutes = instants.cast(pa.int64()).fill_null(0).to_numpy(), cells.numbers("offset")
+    time = instants.cast(pa.int64()).fill_null(0).to_numpy()
+    minutes = cells.numbers("offset")
     cells.reject(~(minutes.abs() <= 24 * 60), "offset", "is not a time zone's offset in minutes")
     offset = offsets_in(source.timezone, time) if source.timezone else minutes * 60
     reading.times = f"UTC, with local time from {source.timezone or 'the offset of each row'}"

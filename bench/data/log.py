@@ -117,7 +117,8 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     `category` (a name), `category_id`, `name`, `rating`, `part` and `trajectory`. `friends` has text in `user` and
     `friend`, and may have `time`.
     """
-    (user, user_ids), (poi, poi_ids) = _numbered(rows["user"]), _numbered(rows["poi"])
+    (user, user_ids) = _numbered(rows["user"])
+    (poi, poi_ids) = _numbered(rows["poi"])
     if len(poi_ids) > MAX_POIS:
         raise InputError(
             f"The data has {len(poi_ids):,} POIs, and the limit is {MAX_POIS:,}. Is that the right column?"
@@ -199,7 +200,8 @@ def _first_names(group: np.ndarray, n_groups: int, time: np.ndarray, names: pd.S
     """Each group's earliest name, the first in the alphabet among equals; empty if it has none."""
     name, distinct = _numbered(names)
     named = (group >= 0) & (name >= 0)
-    earliest, first = np.full(n_groups + 1, np.iinfo(np.int64).max), np.full(n_groups, len(distinct), np.int32)
+    earliest = np.full(n_groups + 1, np.iinfo(np.int64).max)
+    first = np.full(n_groups, len(distinct), np.int32)
     np.minimum.at(earliest, group[named], time[named])
     chosen = named & (time == earliest[group])
     np.minimum.at(first, group[chosen], name[chosen])

@@ -17,8 +17,10 @@ class Fault:
     """That of the first."""
 
     def __str__(self) -> str:
-        others = ", ".join(map(str, self.lines[1:])) + ", …" * (self.count > len(self.lines))
-        more = f" ({self.count:,} rows are like it: also lines {others.removeprefix(', ')})" if self.count > 1 else ""
+        others = [str(line) for line in self.lines[1:]]
+        if self.count > len(self.lines):
+            others.append("…")
+        more = f" ({self.count:,} rows are like it: also lines {', '.join(others)})" if self.count > 1 else ""
         return f"{self.table}, line {self.lines[0]}: {self.problem}{more}."
 
 

@@ -37,8 +37,8 @@ class Source:
     """What a saved model knows of places: `lat`, `lon`, `category` and `name` by id. It fills what the data omits."""
 
     def __post_init__(self) -> None:
-        for role in self.columns.keys() - set(ROLES):
-            raise unknown_name("column role", role, ROLES)
+        if unknown := sorted(self.columns.keys() - set(ROLES)):
+            raise unknown_name("column role", unknown[0], ROLES)
         if self.times_are not in (None, "local", "utc"):
             raise unknown_name("value of --times-are", str(self.times_are), ("local", "utc"))
         if self.dates not in (None, *DATE_ORDERS):

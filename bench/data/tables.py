@@ -155,7 +155,9 @@ def _details(cells: Cells) -> dict[str, pd.Series]:
 
 def _in_one_spelling(categories: pd.Series) -> pd.Series:
     """Names that differ only in letter case, spacing, Unicode form or a final stop take the commonest spelling."""
-    counts, usual, spelling = categories.value_counts(), dict[str, str](), {}
+    counts = categories.value_counts()
+    usual = dict[str, str]()
+    spelling = {}
     for written, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
         name = _category_names(written)
         key = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
@@ -172,9 +174,7 @@ def _category_names(text: str) -> str:
 def _names_places(rows: pd.DataFrame) -> bool:
     """A column called just `name` may be the visitor's, which must not be shown to others."""
     visits = rows[["user", "poi", "name"]].dropna().drop_duplicates()
-    names, places, users = (
-        len(visits.drop_duplicates(["poi", "name"])),
-        visits["poi"].nunique(),
-        visits["user"].nunique(),
-    )
+    names = len(visits.drop_duplicates(["poi", "name"]))
+    places = visits["poi"].nunique()
+    users = visits["user"].nunique()
     return bool(names - places <= len(visits.drop_duplicates(["user", "name"])) - users)

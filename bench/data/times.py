@@ -26,7 +26,8 @@ def read_times(
     named_utc = "utc" in plain_name(cells.names.get("time") or cells.names["date"])
     is_instant = clocks.has_zone | (source.times_are == "utc" or (source.times_are is None and named_utc))
     wall, reading.date_order = clocks.wall, clocks.order
-    time, offset = wall - clocks.offset, clocks.offset.astype(np.int64)
+    time = wall - clocks.offset
+    offset = clocks.offset.astype(np.int64)
     if not len(wall) or (source.timezone is None and _are_whole_days(wall)):
         reading.times = f"{clocks.spelling}, as whole days"  # A zone would only move some of them to the day before.
         return time, offset

@@ -52,7 +52,8 @@ class Harness:
 
     def fit(self, seed: int) -> Context:
         """Fit on the training rows. Validation queries come with a log that has no test row."""
-        began, task = self.clock(), self.problem.task
+        began = self.clock()
+        task = self.problem.task
         if self.retriever is not None:
             Harness(self.retriever, self.problem, self.device).fit(seed)
         sample = self.problem.selection.sample(_VALIDATION_SAMPLE)

@@ -27,12 +27,14 @@ def rank_targets(
     order = np.argsort(evaluation_set.queries.user, kind="stable")
     by_user, positions = evaluation_set.take(order)
     ranks = np.full(len(by_user.poi), MISS, np.int32)
-    lists, list_scores = np.empty((len(order), top), np.int32), np.empty((len(order), top))
+    lists = np.empty((len(order), top), np.int32)
+    list_scores = np.empty((len(order), top))
     for batch, targets in _batches(by_user.queries, by_user.query):
         progress(batch.start / len(order))
         scores = score_matrix(model, by_user.queries[batch])
         left_out = by_user.left_out(batch)
-        starts, masked = left_out.indptr.astype(np.int64), left_out.indices.astype(np.int64)
+        starts = left_out.indptr.astype(np.int64)
+        masked = left_out.indices.astype(np.int64)
         rank_rows(scores, by_user.query[targets] - batch.start, by_user.poi[targets], starts, masked, ranks[targets])
         if top:
             best = top_of_rows(scores, starts, masked, top)
@@ -51,7 +53,8 @@ def score_pairs(model: Model, queries: Queries, pairs: Pairs, progress: Progress
         order = np.lexsort((pairs.poi[chosen][pair, column], pairs.query[chosen][pair]))
         pair, column = pair[order], column[order]
         if len(pair):
-            query, poi = pairs.query[chosen][pair] - batch.start, pairs.poi[chosen][pair, column]
+            query = pairs.query[chosen][pair] - batch.start
+            poi = pairs.poi[chosen][pair, column]
             with torch.no_grad():
                 answer = model.score_pairs(queries[batch], query, poi)
             # A stored threshold has to be finite.
@@ -111,7 +114,8 @@ def rank_rows(
         row, wanted = scores[query[target]], poi[target]
         if wanted == len(row):
             continue
-        score, ahead = row[wanted], 0
+        score = row[wanted]
+        ahead = 0
         earlier, later = row[:wanted], row[wanted:]
         for other in range(len(earlier)):
             ahead += earlier[other] >= score
@@ -128,7 +132,10 @@ def top_of_rows(scores: np.ndarray, starts: np.ndarray, masked: np.ndarray, coun
     lists = np.full((len(scores), count), -1, np.int32)
     hidden = np.zeros(scores.shape[1], np.bool_)
     for query in range(len(scores)):
-        row, top, filled, bar = scores[query], lists[query], 0, -np.inf
+        row = scores[query]
+        top = lists[query]
+        filled = 0
+        bar = -np.inf
         hidden[masked[starts[query] : starts[query + 1]]] = True
         for poi in range(len(row)):
             if (row[poi] > bar or filled < count) and not hidden[poi]:

@@ -30,7 +30,8 @@ def export(question: Question, folder: Path) -> list[Path]:
     ]
     if foreign := [path for path in earlier if not _is_exported(path)]:
         raise InputError(f"{foreign[0]} is not from an earlier export, so it is not replaced. Choose another folder.")
-    ids, written = query_ids(question.folds), []
+    ids = query_ids(question.folds)
+    written = []
     try:
         for fold, problem in enumerate(question.folds):
             inner = folder / f"fold-{fold}" if len(question.folds) > 1 else folder
@@ -94,7 +95,8 @@ def _pois(question: Question, problem: Problem) -> pd.DataFrame:
 
 
 def _queries(question: Question, problem: Problem, part: int, ids: np.ndarray) -> pd.DataFrame:
-    queries, cutoff = set_of(problem, part).queries, set_of(problem, part).queries.cutoff
+    queries = set_of(problem, part).queries
+    cutoff = set_of(problem, part).queries.cutoff
     if not question.task.asks_for_new_pois:
         cutoff = problem.split.rows_through(part)[cutoff - 1] + 1
     user_ids = np.array(problem.split.log.vocabulary.user_ids, object)
@@ -106,7 +108,8 @@ def _queries(question: Question, problem: Problem, part: int, ids: np.ndarray) -
 
 
 def _targets(question: Question, problem: Problem, part: int, ids: np.ndarray) -> pd.DataFrame:
-    evaluation_set, split = set_of(problem, part), problem.split
+    evaluation_set = set_of(problem, part)
+    split = problem.split
     if question.task.scores_pairs and evaluation_set.pairs:
         return _pairs_with_ids(problem, ids, evaluation_set.pairs.query, evaluation_set.pairs.poi[:, 0])
     place = split.place[split.rows_through(part)[evaluation_set.rows]]

@@ -123,10 +123,13 @@ def _rankings(rows: pd.DataFrame, evaluation_set: EvaluationSet, passed_over: Co
         rank = rank + pd.Series(rows["rank"].to_numpy() - position).clip(lower=0).groupby(query).cummax().to_numpy()
     n_pois = evaluation_set.queries.log.n_pois
     is_kept &= rank <= n_pois
-    query, poi, rank = query[is_kept], poi[is_kept], rank[is_kept].astype(np.int32)
+    query = query[is_kept]
+    poi = poi[is_kept]
+    rank = rank[is_kept].astype(np.int32)
 
     row = _positions(query, poi, evaluation_set.query, evaluation_set.poi, n_pois)
-    top, is_top = np.full((len(evaluation_set.queries), LIST_LENGTH), -1, np.int32), rank <= LIST_LENGTH
+    top = np.full((len(evaluation_set.queries), LIST_LENGTH), -1, np.int32)
+    is_top = rank <= LIST_LENGTH
     top[query[is_top], rank[is_top] - 1] = poi[is_top]
     return Rankings(np.append(rank, np.int32(MISS))[row], top, np.full(top.shape, np.nan))
 

@@ -218,7 +218,8 @@ def share_of_lists(offsets: np.ndarray, part: int, parts: int) -> range:
 
 @numba.njit
 def _bound(offsets: np.ndarray, part: int, parts: int) -> int:
-    low, high = 0, len(offsets) - 1
+    low = 0
+    high = len(offsets) - 1
     wanted = offsets[0] + (offsets[high] - offsets[0] + 2 * high) * part // parts
     while low < high:
         middle = (low + high) // 2

@@ -14,9 +14,11 @@ def draw_unvisited(
     draws: np.ndarray,
 ) -> np.ndarray:
     """For each pair, one unvisited POI of its pool, uniformly; or -1. Lists are (offsets, ascending values)."""
-    chosen, taken = np.full(len(query), -1), np.empty(len(visited[1]), np.int64)
+    chosen = np.full(len(query), -1)
+    taken = np.empty(len(visited[1]), np.int64)
     for pair in range(len(query)):
-        options, count = pools[1][pools[0][pool[pair]] : pools[0][pool[pair] + 1]], 0
+        options = pools[1][pools[0][pool[pair]] : pools[0][pool[pair] + 1]]
+        count = 0
         for seen in visited[1][visited[0][query[pair]] : visited[0][query[pair] + 1]]:
             is_own_place = seen < len(options) and options[seen] == seen  # As in the pool of all POIs.
             taken[count] = position = seen if is_own_place else np.searchsorted(options, seen)
@@ -38,7 +40,8 @@ def draw_others(seeds: np.ndarray, starts: np.ndarray, excluded: np.ndarray, n_p
     for query in range(len(seeds)):
         own = excluded[starts[query] : starts[query + 1]]
         taken_by[own] = query
-        state, found = seeds[query], 0
+        state = seeds[query]
+        found = 0
         while found < min(count, n_pois - len(own)):
             # SplitMix64, written out so that no version of a library changes the draws.
             state += np.uint64(0x9E3779B97F4A7C15)

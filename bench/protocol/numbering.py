@@ -36,7 +36,8 @@ def whole_log(dataset: Dataset, protocol: Protocol) -> tuple[Checkins, Numbering
 
 def number_rows(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protocol: Protocol) -> tuple[Checkins, Numbering]:
     """No held-out row changes a number that a training row gets, so none can change a fitted model."""
-    log, is_training = dataset.log, part == TRAIN
+    log = dataset.log
+    is_training = part == TRAIN
     training = rows[is_training]
 
     users = _users_in_order(log, rows, part)
@@ -110,7 +111,8 @@ def _given_openers(log: Log, rows: np.ndarray, part: np.ndarray) -> np.ndarray |
     """A trajectory begins where the user's id for it, or the part, changes. Among blank ids, a long gap ends one."""
     if log.trajectory is None:
         return None
-    trajectory, previous = log.trajectory[rows], previous_rows(log.user[rows])
+    trajectory = log.trajectory[rows]
+    previous = previous_rows(log.user[rows])
     has_changed = (previous < 0) | (trajectory != trajectory[previous]) | (part != part[previous])
     return has_changed | ((trajectory < 0) & trajectory_openers(previous, log.time[rows]))
 

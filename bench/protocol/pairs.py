@@ -49,7 +49,8 @@ def _same_category(catalogue: Catalogue, user: np.ndarray, poi: np.ndarray) -> t
     by_tag = Ragged.from_groups(tags.values, catalogue.n_tags + 1)
     own = tags.take(poi)
     pois_before = np.append(0, np.cumsum(by_tag.lengths[own.values]))
-    starts, stops = pois_before[own.offsets[:-1]], pois_before[own.offsets[1:]]
+    starts = pois_before[own.offsets[:-1]]
+    stops = pois_before[own.offsets[1:]]
     drawn = starts + (mix(user, poi) % np.maximum(stops - starts, 1).astype(np.uint64)).astype(np.int64)
     chosen = np.append(own.values, 0)[np.searchsorted(pois_before, drawn, side="right") - 1]
     return Ragged(by_tag.offsets, tags.owner[by_tag.values]), np.where(own.lengths > 0, chosen, catalogue.n_tags)

@@ -37,7 +37,9 @@ class Problem:
     @cached_property
     def digest(self) -> str:
         """A hash of all that the model and the grader get. It stands for the data, the protocol and their code."""
-        log, part, places = self.split.log, self.split.part, self.train.catalogue
+        log = self.split.log
+        part = self.split.part
+        places = self.train.catalogue
         starts = [0, *np.cumsum(np.bincount(part)).tolist()]
         hashed = [[self.task.name, starts, log.n_users, log.openers_are_targets]]
         arrays = [log.user, log.poi, log.category, log.time, log.local_time, log.lat, log.lon, log.friends]

@@ -139,7 +139,8 @@ def _digest_of(protocol: Protocol, rows: Rows, folds: list[np.ndarray]) -> str:
 
 
 def _make_split(rows: Rows, part: np.ndarray, protocol: Protocol, key: ProtocolKey) -> Split:
-    dataset, steps = rows.dataset, list(rows.steps)
+    dataset = rows.dataset
+    steps = list(rows.steps)
     is_used = part != UNUSED
     index, part = rows.index[is_used], part[is_used]
     if not is_used.all():

@@ -39,9 +39,13 @@ class _HeldOut:
 def make_evaluation_set(dataset_name: str, split: Split, train: Checkins, task: Task, part: int) -> EvaluationSet:
     """The set for ranking the whole catalogue, without the pairs of `ctr`."""
     if task.asks_for_new_pois:
-        evaluation_set, wanted, other_task = new_poi_set(split, train, part), "a user's first visit", "next"
+        evaluation_set = new_poi_set(split, train, part)
+        wanted = "a user's first visit"
+        other_task = "next"
     else:
-        evaluation_set, wanted, other_task = next_poi_set(split, train, part), "a later check-in of a user", "topk"
+        evaluation_set = next_poi_set(split, train, part)
+        wanted = "a later check-in of a user"
+        other_task = "topk"
     if not (evaluation_set.poi < train.n_pois).any():
         raise InputError(
             f"The {PART_NAMES[part]} split of '{dataset_name}' is empty for the task {task.name}: no row in it is "
@@ -52,7 +56,9 @@ def make_evaluation_set(dataset_name: str, split: Split, train: Checkins, task: 
 
 def next_poi_set(split: Split, train: Checkins, part: int, every_position: bool = False) -> EvaluationSet:
     """One query for each target, which sees the log up to its user's check-in before it."""
-    log, held_out, rules = split.through(part), _HeldOut.of(split, part), split.targets
+    log = split.through(part)
+    held_out = _HeldOut.of(split, part)
+    rules = split.targets
     if rules.first_of_trajectory:
         held_out.drop("users' first check-ins", log.previous[held_out.rows] < 0)
     else:
@@ -71,7 +77,8 @@ def next_poi_set(split: Split, train: Checkins, part: int, every_position: bool 
 
 def new_poi_set(split: Split, train: Checkins, part: int) -> EvaluationSet:
     """One query for each user who goes somewhere new, answered from the training rows alone."""
-    log, held_out = split.log, _HeldOut.of(split, part)
+    log = split.log
+    held_out = _HeldOut.of(split, part)
     held_out.drop("returns to a place", split.is_known_place[held_out.in_split])
     if not split.targets.unseen:
         is_unseen = (log.user[held_out.in_split] >= log.n_users) | (log.poi[held_out.in_split] == log.n_pois)

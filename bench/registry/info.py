@@ -55,7 +55,8 @@ def describe(
     spec: ModelSpec, preset: str, changes: Mapping[str, Any], task: str = "", has_tuned_defaults: bool = True
 ) -> ModelInfo:
     """Import the model and resolve its settings, by default for its main task. It ignores changes that it lacks."""
-    declared, kind = spec.load().tasks, settings_class(spec)
+    declared = spec.load().tasks
+    kind = settings_class(spec)
     if unknown := sorted(set(declared) - set(TASKS)):
         raise unknown_name(f"task of {spec.name}", unknown[0], TASKS)
     base: Mapping[str, Any] = {}

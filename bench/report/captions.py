@@ -160,7 +160,8 @@ def tuning_of(rows: Sequence[Row]) -> str:
 
 def size_of(test_set: TestSet) -> str:
     users = len(np.unique(test_set.user[test_set.query]))
-    period, unit = " to ".join(test_set.test_period), TASKS[test_set.task].targets
+    period = " to ".join(test_set.test_period)
+    unit = TASKS[test_set.task].targets
     catalogue = f"{test_set.n_pois:,} POIs with {test_set.min_poi_checkins}+ training check-ins"
     if test_set.folds > 1:
         catalogue = f"up to {catalogue}"

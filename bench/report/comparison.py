@@ -80,8 +80,11 @@ def comparison_tables(leaderboards: list[Leaderboard], records: list[dict[str, A
 
 
 def _table(leaderboard: Leaderboard, records: list[dict[str, Any]]) -> Table:
-    overall, by_slice = records[0], {record["slice"]: record for record in records}
-    a, b, metric = overall["a"], overall["b"], overall["metric"]
+    overall = records[0]
+    by_slice = {record["slice"]: record for record in records}
+    a = overall["a"]
+    b = overall["b"]
+    metric = overall["metric"]
     rows = [row for row in leaderboard.rows if row.first.title in (a, b)]
 
     protocol = protocol_of(leaderboard.test_set).title

@@ -1,4 +1,4 @@
-"""What the report says beyond the leaderboards: each board's answer, and a few further tables."""
+"""What the report says beyond the leaderboards: each test set's answer, and a few further tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,7 +62,8 @@ def _cost_of(row: Row) -> str:
 
 
 def published_table(leaderboard: Leaderboard) -> Table | None:
-    rows, columns = [row for row in leaderboard.rows if row.first.published], []
+    rows = [row for row in leaderboard.rows if row.first.published]
+    columns = []
     for metric in dict.fromkeys(name for row in rows for name in row.first.published):
         quoted = [row for row in rows if metric in row.first.published]
         columns += [
@@ -80,7 +81,8 @@ def cold_start_table(leaderboard: Leaderboard) -> Table:
 
 
 def facts_table(exhibit: dict[str, Any]) -> Table:
-    rows, columns = exhibit["rows"], []
+    rows = exhibit["rows"]
+    columns = []
     for title in dict.fromkeys(title for row in rows.values() for title in row):
         cells = {name: Figure(row[title]) for name, row in rows.items() if title in row}
         columns.append(Column(title, cells, digits=2 * any(cell.value % 1 for cell in cells.values())))

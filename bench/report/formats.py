@@ -1,4 +1,4 @@
-"""Sheets as text to keep: Markdown, CSV, LaTeX and BibTeX."""
+"""Tables as text to keep: Markdown, CSV, LaTeX and BibTeX."""
 
 import csv
 import io
@@ -29,14 +29,15 @@ def _terminal(tables: Sequence[Table]) -> str:
 def _markdown(tables: Sequence[Table]) -> str:
     blocks = []
     for table in tables:
-        ranked = table.is_ranked
-        titles = [table.subject, *(column.full_title for column in table.columns)]
+        headers = [_escaped(title) for title in (table.subject, *(column.full_title for column in table.columns))]
+        alignment = ["left", *("right" for _ in table.columns)]
         rows = [
-            [line.place] * ranked + [_markdown_title(line), *(_markdown_cell(each, line) for each in table.columns)]
-            for line in table.lines
+            [_markdown_title(line), *(_markdown_cell(each, line) for each in table.columns)] for line in table.lines
         ]
-        alignment = ["right"] * ranked + ["left"] + ["right"] * len(table.columns)
-        headers = ["#"] * ranked + [_escaped(title) for title in titles]
+        if table.is_ranked:
+            headers.insert(0, "#")
+            alignment.insert(0, "right")
+            rows = [[line.place, *row] for line, row in zip(table.lines, rows, strict=True)]
         words = (*table.absences, *table.notes, *table.legend, *table.footer)
         blocks += [
             f"### {_escaped(table.title)}",
@@ -58,11 +59,15 @@ def _markdown_cell(column: Column, line: Line) -> str:
     text, spread, figure = column.parts(line)
     if figure is None:
         return _escaped(text)
-    return (f"**{text}**" if figure.place == 1 else text) + f" ±{spread}" * bool(spread) + _escaped(figure.mark)
+    if figure.place == 1:
+        text = f"**{text}**"
+    if spread:
+        text += f" ±{spread}"
+    return text + _escaped(figure.mark)
 
 
 def _csv(tables: Sequence[Table]) -> str:
-    """One table for all sheets. A figure's spread, interval, p-value and mark get columns of their own."""
+    """One table for all tables. A figure's spread, interval, p-value and mark get columns of their own."""
     records = [_csv_record(table, line) for table in tables for line in table.lines if not line.is_aside]
     filled = {name for record in records for name, cell in record.items() if cell not in (None, "")}
     names = [name for name in dict.fromkeys(name for record in records for name in record) if name in filled]
@@ -76,7 +81,8 @@ def _csv(tables: Sequence[Table]) -> str:
 def _csv_record(table: Table, line: Line) -> dict[str, Any]:
     record: dict[str, Any] = {**table.identity, table.subject: line.title}
     for column in filter(lambda column: column.in_csv, table.columns):
-        name, cell = column.full_title, column.cells.get(line.key)
+        name = column.full_title
+        cell = column.cells.get(line.key)
         record[name] = cell
         if isinstance(cell, Figure):
             low, high = cell.interval or (None, None)

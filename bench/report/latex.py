@@ -85,7 +85,9 @@ def _alignment(column: Column, table: Table) -> str:
 def _group_headings(columns: list[Column]) -> list[str]:
     if not any(column.group for column in columns):
         return []
-    cells, rules, first = [""], [], 2
+    cells = [""]
+    rules = []
+    first = 2
     for group, members in groupby(columns, lambda column: column.group):
         count = len(list(members))
         cells.append(rf"\multicolumn{{{count}}}{{c}}{{{_escaped(group)}}}")

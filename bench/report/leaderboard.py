@@ -132,7 +132,8 @@ class Leaderboard:
 
     def user_sums(self, row: Row, metric: str, slice_name: str = "") -> list[UserSums]:
         """One for each seed, on all targets or a slice; none if the metric is not kept by user there."""
-        test_set, found = self.test_set, []
+        test_set = self.test_set
+        found = []
         chosen = test_set.slices[test_set.slice_names.index(slice_name)] if slice_name else None
         for result in row.results:
             key = (result, metric, slice_name)
@@ -154,7 +155,8 @@ class Leaderboard:
 
 def make_leaderboard(test_set: TestSet, results: Iterable[Result], are_current: bool = False) -> Leaderboard:
     """Each model and label stands at its newest key, never at its best. A run's own results `are_current`."""
-    by_row, absent = defaultdict(list), {}
+    by_row = defaultdict(list)
+    absent = {}
     for result in results:
         if result.status != "ok":
             absent[result.title] = result

@@ -17,7 +17,9 @@ from bench.run.records import protocol_of
 
 _COSTS = {"fit_seconds": ("fit s", 1), "score_seconds": ("score s", 1), "peak_memory_mb": ("peak MB", 0)}
 # No row's title starts with a line break, so these keys cannot clash with one.
-_CEILING, _PUBLISHED, _TARGETS = "\nceiling", "\npublished ", "\ntargets"
+_CEILING = "\nceiling"
+_PUBLISHED = "\npublished "
+_TARGETS = "\ntargets"
 
 
 def leaderboard_tables(leaderboards: list[Leaderboard], view: View) -> list[Table]:
@@ -107,11 +109,13 @@ def _metric_columns(leaderboard: Leaderboard, view: View) -> tuple[list[Column],
 
 def _slice_columns(leaderboard: Leaderboard, view: View) -> tuple[list[Column], dict[str, Verdict]]:
     """The first metric on all targets and on each slice."""
-    test_set, metrics = leaderboard.test_set, view.metrics_of(leaderboard)
+    test_set = leaderboard.test_set
+    metrics = view.metrics_of(leaderboard)
     if not metrics:
         return [], {}
     sizes = {"": len(test_set.query)} | dict(zip(test_set.slice_names, test_set.slices.sum(axis=1), strict=True))
-    columns, verdicts = [], {}
+    columns = []
+    verdicts = {}
     for name, size in sizes.items():
         verdict = verdicts[name or "all"] = judge(leaderboard, metrics[0], name, view.reference_in(leaderboard))
         columns.append(Column(name or "all", {**verdict.figures, _TARGETS: f"{size:,}"}))

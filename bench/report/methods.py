@@ -59,7 +59,8 @@ def _data(leaderboard: Leaderboard, references: Mapping[str, str]) -> str:
 
 def _training(leaderboard: Leaderboard, rows: list[Row], references: Mapping[str, str]) -> list[str]:
     """It claims nothing of the systems that ran outside poimark."""
-    fitted, sentences = [row for row in rows if not row.first.external], []
+    fitted = [row for row in rows if not row.first.external]
+    sentences = []
     if fitted:
         metric = leaderboard.metric(TASKS[leaderboard.task.fitted_for].primary)
         search = f", by TPE with median pruning{_cite('optuna', references)}" if "optuna" in references else ""

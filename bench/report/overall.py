@@ -83,7 +83,8 @@ def overall_records(overall: Overall) -> list[dict[str, Any]]:
 
 
 def overall_table(overall: Overall) -> Table:
-    leaderboards, means = overall.leaderboards, overall.ranks.mean(axis=1).to_dict()
+    leaderboards = overall.leaderboards
+    means = overall.ranks.mean(axis=1).to_dict()
     test_sets = [each.test_set for each in leaderboards.values()]
     metric = next(iter(leaderboards.values())).metric(overall.metric)
     distinct = sorted(set(means.values()))

@@ -86,7 +86,8 @@ def _small_catalogues(tasks: dict[str, Any]) -> list[str]:
 
 def _of_tasks(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
     """Tasks to which the protocol applies alike share their split. Of several folds, the last is described."""
-    tasks, shared_protocol = dict[str, Any](), None
+    tasks = dict[str, Any]()
+    shared_protocol = None
     for task in (NEXT, TOPK):
         try:
             applied = protocol.applied_to(dataset, task)

@@ -93,7 +93,8 @@ def _draw(plots: list[Plot], folder: Path) -> dict[Plot, str]:
 
 
 def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[Tuning]) -> Section:
-    test_set, name = leaderboard.test_set, figure_name(leaderboard.test_set)
+    test_set = leaderboard.test_set
+    name = figure_name(leaderboard.test_set)
     (table,) = leaderboard_tables([leaderboard], View())
 
     def brief(view: View) -> list[Table]:
@@ -115,7 +116,8 @@ def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[
     if own := list({each.title: each for each in tunings if _is_for(each, leaderboard)}.values()):
         parts.append(Part("Tuning", plots=[tuning_plot(name, own)]))
     for row in leaderboard.rows:
-        exhibits, title = store.exhibits(test_set, row.first), row.first.title
+        exhibits = store.exhibits(test_set, row.first)
+        title = row.first.title
         tables = [facts_table(each) for each in exhibits if each["kind"] == "facts"]
         drawn = [each for each in exhibits if each["kind"] != "facts"]
         plots = [exhibit_plot(f"{name}-{title}-{each['kind']}-{at}", title, each) for at, each in enumerate(drawn, 1)]
@@ -127,8 +129,9 @@ def _test_set_section(store: Store, leaderboard: Leaderboard, tunings: Sequence[
 
 
 def _is_for(tuning: Tuning, leaderboard: Leaderboard) -> bool:
-    """It is a study of the board's own question, or the one behind a row's defaults."""
-    test_set, used = leaderboard.test_set, (row.first.tuning.get("study") for row in leaderboard.rows)
+    """It is a study of the test set's own question, or the one behind a row's defaults."""
+    test_set = leaderboard.test_set
+    used = (row.first.tuning.get("study") for row in leaderboard.rows)
     same_question = (tuning.data_digest, tuning.task) == (test_set.data_digest, test_set.task)
     return same_question and (protocol_of(tuning) == protocol_of(test_set) or tuning.study in used)
 

@@ -35,7 +35,8 @@ def leaderboard_records(leaderboards: list[Leaderboard], view: View) -> list[dic
 
 
 def _records(leaderboard: Leaderboard, view: View) -> list[dict[str, Any]]:
-    metrics, against = view.metrics_of(leaderboard), view.reference_in(leaderboard)
+    metrics = view.metrics_of(leaderboard)
+    against = view.reference_in(leaderboard)
     verdicts = {name: judge(leaderboard, name, against=against) for name in metrics}
     lead = verdicts[metrics[0]]
     slices = {name: judge(leaderboard, metrics[0], name) for name in leaderboard.test_set.slice_names if view.slices}

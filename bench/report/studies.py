@@ -1,4 +1,4 @@
-"""Ablations and sweeps, as sheets and plain records."""
+"""Ablations and sweeps, as tables and plain records."""
 
 import statistics
 from collections.abc import Sequence
@@ -39,8 +39,10 @@ def study_leaderboard(study: Study, study_store: Store) -> list[Leaderboard]:
 
 def study_records(study: Study, leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """One for each variant. An ablation's has its test figure less the full model's; a sweep's, validation figures."""
-    test_set, rows = leaderboard.test_set, {row.first.label: row for row in leaderboard.rows}
-    metric, records = TASKS[test_set.task].primary, list[dict[str, Any]]()
+    test_set = leaderboard.test_set
+    rows = {row.first.label: row for row in leaderboard.rows}
+    metric = TASKS[test_set.task].primary
+    records = list[dict[str, Any]]()
     shared = {"model": study.model, "dataset": test_set.dataset, "protocol": test_set.protocol, "task": test_set.task}
     for label in filter(rows.__contains__, study.variants):
         row = rows[label]
@@ -91,7 +93,9 @@ def _ablation_table(study: Study, leaderboard: Leaderboard) -> Table:
 
 
 def _sweep_table(study: Study, leaderboard: Leaderboard) -> Table:
-    test_set, records, columns = leaderboard.test_set, study_records(study, leaderboard), []
+    test_set = leaderboard.test_set
+    records = study_records(study, leaderboard)
+    columns = []
     for name in TASKS[test_set.task].shown[:3]:
         best = max((each["metrics"][name] for each in records), default=0)
         cells = {

@@ -79,7 +79,7 @@ class Table:
     lines: Sequence[Line]
     columns: Sequence[Column]
     identity: Mapping[str, str] = field(default_factory=dict)
-    """What tells its lines from those of other sheets, in one CSV file."""
+    """What tells its lines from those of other tables, in one CSV file."""
     absences: Sequence[str] = ()
     legend: Sequence[str] = ()
     """How to read the figures and marks."""

@@ -1,4 +1,4 @@
-"""Stored tuning studies as sheets: one that sums up the studies of a task, and one of each study's trials."""
+"""Stored tuning studies as tables: one that sums up the studies of a task, and one of each study's trials."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -57,7 +57,10 @@ def _summary_table(tunings: Sequence[Tuning]) -> Table:
     return Table(
         title=f"Tuning for {_question(tunings[0])}",
         subject="model",
-        lines=[Line(title, title, note="undertuned" * (efforts[title]["completed"] < WELL_TUNED)) for title in studies],
+        lines=[
+            Line(title, title, note="undertuned" if efforts[title]["completed"] < WELL_TUNED else "")
+            for title in studies
+        ],
         columns=[
             Column(f"best {tunings[0].metric}", {title: Figure(each.best_value) for title, each in studies.items()}),
             Column("first trial", {title: Figure(value) for title, value in firsts.items()}),

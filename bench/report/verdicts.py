@@ -11,7 +11,9 @@ from bench.report.table import Figure
 from bench.stats.confidence_set import compare_all
 from bench.stats.users import LEVEL, Difference, UserSums, differences, intervals
 
-TIED, BETTER, WORSE = "†", "↑", "↓"
+TIED = "†"
+BETTER = "↑"
+WORSE = "↓"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def judge(leaderboard: Leaderboard, metric: str, slice_name: str = "", against: 
     bounds = dict(zip(user_sums, intervals(list(user_sums.values())), strict=True)) if user_sums else {}
 
     def figure(title: str) -> Figure:
-        p, mark = pairs.p.get((title, reference)), ""
+        p = pairs.p.get((title, reference))
+        mark = ""
         if p is not None and p >= LEVEL:
             mark = TIED
         elif p is not None and against:

@@ -21,7 +21,8 @@ class InProcessExecutor(Executor):
         if resources.scheduler or resources.threads or (resources.jobs or 1) > 1:
             raise InputError("--debug runs in this process as it is, so it takes no --jobs, --threads or --scheduler.")
         self.device = find_device(resources.device)
-        self._path, self._writes_no_bytecode = list(sys.path), sys.dont_write_bytecode
+        self._path = list(sys.path)
+        self._writes_no_bytecode = sys.dont_write_bytecode
         self._modules_before = set(sys.modules)
         self._specs: set[ModelSpec] = set()
 
@@ -30,7 +31,8 @@ class InProcessExecutor(Executor):
         return 1
 
     def submit(self, submission: Submission[Any]) -> futures.Future[Any]:
-        call, future = submission.call, futures.Future[Any]()
+        call = submission.call
+        future = futures.Future[Any]()
         self._specs.add(call.spec)
         try:
             future.set_result(call.function(call.spec, submission.problem, self.device.name))

@@ -109,7 +109,8 @@ class LocalExecutor(Executor):
         self._jobs = resources.jobs or 1
         share = max(usable_threads() // self._jobs, 1) if self._jobs > 1 else None
         self._slots = WorkerSlots(self.device, resources.threads or share)
-        self._pool, self._closed = futures.ThreadPoolExecutor(self._jobs), threading.Event()
+        self._pool = futures.ThreadPoolExecutor(self._jobs)
+        self._closed = threading.Event()
 
     @property
     def capacity(self) -> int:

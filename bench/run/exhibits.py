@@ -13,13 +13,17 @@ from bench.protocol.problem import Problem
 from bench.protocol.rows import TEST, TRAIN, VALIDATION
 
 _CATEGORIES, _POIS_PER_CATEGORY = 6, 120
-_ANSWERS, _TRIP = 5, range(3, 9)
-_MAP_CELLS, _PERIODS, _LEAST_IN_CELL = 60, 60, 3
+_ANSWERS = 5
+_TRIP = range(3, 9)
+_MAP_CELLS = 60
+_PERIODS = 60
+_LEAST_IN_CELL = 3
 
 
 def exhibits_of(model: Model, problem: Problem) -> list[dict[str, Any]]:
     target = _typical_target(problem)
-    query, found = problem.test.queries[problem.test.query[target : target + 1]], list[dict[str, Any]]()
+    query = problem.test.queries[problem.test.query[target : target + 1]]
+    found = list[dict[str, Any]]()
     for exhibit in model.exhibits(problem.train, query):
         match exhibit:
             case Facts(title, rows):
@@ -64,7 +68,8 @@ def _typical_target(problem: Problem) -> int:
 
 def _projected(views: Any, train: Checkins) -> dict[str, Any]:
     """The most visited POIs of the largest categories, on the first two principal axes of their directions."""
-    category, names = train.catalogue.category, (*train.catalogue.category_names, "no category")
+    category = train.catalogue.category
+    names = (*train.catalogue.category_names, "no category")
     by_visitors = np.argsort(-train.visitors, kind="stable")
     largest = np.argsort(-np.bincount(category), kind="stable")[: min(_CATEGORIES, len(np.unique(category)))]
     groups = [by_visitors[category[by_visitors] == each][:_POIS_PER_CATEGORY] for each in largest]
@@ -81,7 +86,8 @@ def _case_layers(case: CaseStudy, model: Model, query: Queries, truth: int) -> l
     from bench.evaluate.scoring import score_matrix  # It imports torch, which the command's own process does without.
 
     log, places = query.log, query.log.catalogue
-    at, top = np.column_stack([log.lat, log.lon]), np.argsort(-score_matrix(model, query)[0], kind="stable")[:_ANSWERS]
+    at = np.column_stack([log.lat, log.lon])
+    top = np.argsort(-score_matrix(model, query)[0], kind="stable")[:_ANSWERS]
     origin = at[query.last[0]]
 
     def layer(role: str, name: str, positions: np.ndarray, weights: np.ndarray | None = None) -> dict[str, Any]:

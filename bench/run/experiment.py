@@ -99,7 +99,8 @@ def expand(request: Request, datasets: Sequence[TableLike]) -> list[Request]:
 def read_experiment(path: Path, data_dir: str | Path | None) -> list[Request]:
     """A request for each dataset and protocol. Paths in the file start from its own folder."""
     path = path.expanduser()
-    experiment, folder = _parse(path), path.parent
+    experiment = _parse(path)
+    folder = path.parent
     models = [
         ModelChoice(_file_or_name(each.name, folder), each.label, each.preset, each.settings, each.tasks)
         for each in experiment.models

@@ -127,7 +127,8 @@ def _latency_ms(harness: "Harness") -> float:
     """The median time to score the whole catalogue for one query on its own."""
     from bench.evaluate.scoring import score_matrix
 
-    queries, seconds = harness.problem.test.queries, []
+    queries = harness.problem.test.queries
+    seconds = []
     for position in np.linspace(0, len(queries) - 1, _LATENCY_QUERIES).astype(int):
         start = harness.clock()
         score_matrix(harness.model, queries[position : position + 1])

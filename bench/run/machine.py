@@ -149,7 +149,7 @@ def describe_hardware(device: str) -> str:
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
     processor = linux_field("cpuinfo", "model name") or platform.processor() or platform.machine()
-    return f"{processor}, {threads} thread{'s' * (threads > 1)}"
+    return f"{processor}, 1 thread" if threads == 1 else f"{processor}, {threads} threads"
 
 
 def poimark_version() -> str:

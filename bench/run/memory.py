@@ -10,7 +10,8 @@ from pathlib import Path
 from bench.errors import ModelError
 from bench.kit import Checkins, Model
 
-_LIBRARY_BYTES, _BYTES_PER_CHECKIN = 400 << 20, 250
+_LIBRARY_BYTES = 400 << 20
+_BYTES_PER_CHECKIN = 250
 _earlier_peaks_mb: list[float] = []
 
 

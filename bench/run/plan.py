@@ -117,7 +117,8 @@ class Job:
 
     def wording(self, task: str, metrics: Mapping[str, float]) -> dict[str, Any]:
         """The fields that depend on how the job was asked for, and not on its numbers."""
-        changed, effort = self.info.changed, {}
+        changed = self.info.changed
+        effort = {}
         if tuning := self.tuning:
             tuned = tuning.default_settings | tuning.best_settings
             changed = {

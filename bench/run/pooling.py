@@ -60,7 +60,8 @@ def _with_list_metrics(
     result: Result, evaluations: Sequence[Evaluation], folds: Sequence[Problem], test_set: TestSet
 ) -> Result:
     users, user = np.unique(test_set.user, return_inverse=True)
-    user_sums, first_query = np.zeros((len(BY_USER), 2, len(users))), 0
+    user_sums = np.zeros((len(BY_USER), 2, len(users)))
+    first_query = 0
     for evaluation, fold in zip(evaluations, folds, strict=True):
         a_query_of_each_user = np.unique(fold.test.queries.user, return_index=True)[1]
         user_sums[:, :, user[first_query + a_query_of_each_user]] += evaluation.user_sums

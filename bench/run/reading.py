@@ -35,7 +35,7 @@ def read_test_set(path: Path) -> TestSet:
 
 
 def read_result(path: Path, test_set: TestSet) -> Result | None:
-    """The result with the metrics that it was written with, or None if it belongs to another board."""
+    """The result with the metrics that it was written with, or None if it belongs to another test set."""
     fields, arrays = read_archive(path, FORMAT_VERSION)
     arrays[_answers_field(test_set.task)] = arrays.pop("answers")
     fields.setdefault("looks_ahead", test_set.looks_ahead)
@@ -81,7 +81,9 @@ def _with_unseen_apart(test_set: TestSet) -> TestSet:
 
 
 def _check_arrays(result: Result, test_set: TestSet) -> None:
-    ranks, scores, targets = result.ranks, result.pair_scores, len(test_set.query)
+    ranks = result.ranks
+    scores = result.pair_scores
+    targets = len(test_set.query)
     if TASKS[test_set.task].scores_pairs:
         has_thresholds = len(thresholds_of(result)) == test_set.folds
         is_whole = scores.shape == (targets, 4) and scores.dtype.kind == "f" and has_thresholds

@@ -54,7 +54,8 @@ class Recorder:
 
     def save(self, job: Job, result: Result, fits: Sequence[Fitted]) -> Result:
         """Store the result, and return it with its key."""
-        test_set, revision = self._test_sets[result.task], self._revision(job, result)
+        test_set = self._test_sets[result.task]
+        revision = self._revision(job, result)
         result = replace(result, revision=revision, key=digest(result.job_key, result.files, revision))
         self.store.save(test_set, result)
         self._save_dataset_statistics(job, test_set)

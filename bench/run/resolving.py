@@ -83,7 +83,9 @@ def model_info(
 
 
 def _resolve(requested: RequestedModel, store: Store) -> ResolvedModel:
-    spec, label, preset = requested.spec, requested.label, requested.preset
+    spec = requested.spec
+    label = requested.label
+    preset = requested.preset
     try:
         info = model_info(spec, preset, requested.changes, store)
     except InputError as error:

@@ -8,7 +8,8 @@ from bench.run.store import Store
 
 def stored_seeds(job: Job, task: str, stores: list[Store]) -> list[tuple[Store, TestSet, Result]]:
     """The results of any seed that this job's code would give again. Those with its label come first."""
-    spec, key = job.model.spec, job.key(task)
+    spec = job.model.spec
+    key = job.key(task)
     found = [
         (store, test_set, result)
         for store in stores

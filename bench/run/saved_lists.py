@@ -60,11 +60,13 @@ def lists_with_ids(
     dataset: Dataset, folds: Sequence[Problem], rankings: Sequence[Rankings], length: int
 ) -> pd.DataFrame:
     """One row for each query and rank. In `next`, each also has the query's target and its rank."""
-    ids, frames = query_ids(folds), []
+    ids = query_ids(folds)
+    frames = []
     for fold, (problem, ranked) in enumerate(zip(folds, rankings, strict=True)):
         test, vocabulary = problem.test, problem.split.log.vocabulary
         query, column = np.nonzero(ranked.top[:, :length] >= 0)
-        poi, width = ranked.top[query, column], problem.train.n_pois + 1
+        poi = ranked.top[query, column]
+        width = problem.train.n_pois + 1
         columns = {
             "query": ids[fold, TEST][query],
             "user": np.array(vocabulary.user_ids, object)[test.queries.user[query]],

@@ -26,7 +26,9 @@ class WorkerCall:
 
 class WorkerSlot:
     def __init__(self, number: int, device: Device, threads: int | None) -> None:
-        self._number, self._device, self._threads = number, device, threads
+        self._number = number
+        self._device = device
+        self._threads = threads
         self._worker: Worker | None = None
         self._serves: tuple[ModelSpec, Problem] | None = None
 
@@ -34,7 +36,8 @@ class WorkerSlot:
         try:
             if self._worker is None or self._serves != (call.spec, problem):
                 self.leave()
-                self._worker, self._serves = Worker(), (call.spec, problem)
+                self._worker = Worker()
+                self._serves = (call.spec, problem)
                 self._worker.call(_settle, problem, self._device, self._threads, unwanted=unwanted)
             value = self._worker.call(_do, call, self._device.name, self._number, progress=progress, unwanted=unwanted)
         except BaseException:

@@ -44,7 +44,7 @@ class Store:
         self._write(self._result_file(test_set, result), result)
 
     def save_test_set(self, test_set: TestSet) -> None:
-        """Write the board, unless the stored one says the same."""
+        """Write the test set, unless the stored one says the same."""
         for folder in self._folders(test_set):
             stored = self._read(folder / "board.npz", read_test_set)
             if stored is None or plain_fields(stored) != plain_fields(test_set):
@@ -69,11 +69,11 @@ class Store:
         return list({test_set.id: test_set for test_set in self._test_set_files().values()}.values())
 
     def results(self, test_set: TestSet, model: str | None = None) -> list[Result]:
-        """The board's results, or those of one model, with metrics computed from their ranks."""
+        """The test set's results, or those of one model, with metrics computed from their ranks."""
         return list(self._result_files(test_set, model, _read_and_measure).values())
 
     def results_as_written(self, test_set: TestSet) -> list[Result]:
-        """The board's results, with the metrics that their ranks gave when they were stored."""
+        """The test set's results, with the metrics that their ranks gave when they were stored."""
         return list(self._result_files(test_set, None, read_result).values())
 
     def save_tuning(self, tuning: Tuning) -> None:
@@ -129,7 +129,7 @@ class Store:
         return self._read(self.root / name, lambda path: build(_read_checked_json(path)), is_cached=False)
 
     def _drop(self, test_set: TestSet, stored: dict[Path, Result], unwanted: set[Path]) -> None:
-        """With their exhibits, and with the board if they were its last results."""
+        """With their exhibits, and with the test set if they were its last results."""
         staying = {self._exhibits_file(test_set, each) for path, each in stored.items() if path not in unwanted}
         for path in unwanted:
             path.unlink()
@@ -156,7 +156,7 @@ class Store:
         return {path: result for path, result in found.items() if result and model in (None, result.model)}
 
     def _folders(self, test_set: TestSet) -> list[Path]:
-        """The folders that hold this board, or else the one that it would get."""
+        """The folders that hold this test set, or else the one that it would get."""
         found = [path.parent for path, stored in self._test_set_files().items() if stored.id == test_set.id]
         return found or [
             self.root / f"{safe_name(test_set.dataset)}-{safe_name(test_set.protocol)}-{test_set.task}-{test_set.id}"

@@ -27,7 +27,8 @@ def clock_times(
     zoned = np.flatnonzero(is_timed & ~keeps_offset & (~np.isnan(lat) | (timezone is not None)))
     zones = {timezone: np.arange(len(zoned))} if timezone else rows_by_zone(lat[zoned], lon[zoned])
     for zone, members in zones.items():
-        instants, local = zoned[members][is_instant[zoned[members]]], zoned[members][~is_instant[zoned[members]]]
+        instants = zoned[members][is_instant[zoned[members]]]
+        local = zoned[members][~is_instant[zoned[members]]]
         offset[instants] = offsets_in(zone, (wall - written)[instants].astype(np.int64))
         offset[local] = wall[local] - instants_in(zone, wall[local].astype(np.int64))
 

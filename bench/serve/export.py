@@ -68,7 +68,8 @@ class Export:
 
     def _earlier_places(self, earlier: History) -> pd.DataFrame:
         """A place that only forgotten users went to is forgotten with them, since its name may be theirs."""
-        poi, is_forgotten = earlier.rows["poi"], np.isin(earlier.user_ids, self.forgotten)[earlier.rows["user"]]
+        poi = earlier.rows["poi"]
+        is_forgotten = np.isin(earlier.user_ids, self.forgotten)[earlier.rows["user"]]
         theirs = earlier.places.index[np.setdiff1d(poi[is_forgotten], poi[~is_forgotten])]
         gone = theirs.difference([*self.dataset.log.poi_ids, *(earlier.allowed or ())])
         return earlier.places.drop([*gone, UNKNOWN_PLACE], errors="ignore")

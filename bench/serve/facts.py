@@ -106,7 +106,8 @@ class Facts:
     @cached_property
     def hour_shares(self) -> np.ndarray:
         """(24, places) each hour's share of a place's check-ins. With few, it leans on its category's shares."""
-        category, prior = self.log.catalogue.category, 3 * _PRIOR_CHECKINS
+        category = self.log.catalogue.category
+        prior = 3 * _PRIOR_CHECKINS
         overall = (self.hours.sum(axis=1, keepdims=True) + 1) / (self.hours.sum() + 24)
         by_category = np.array([np.bincount(category, counts) for counts in self.hours])
         by_category = (by_category + prior * overall) / (by_category.sum(axis=0) + prior)

@@ -71,7 +71,8 @@ class Fit:
             spec, recipe, export, history = self._choose(replaced, Store(out), machine, progress)
         report = partial(progress, "fitting on all check-ins")
         recipe, weights = _in_worker("learn_all", spec, recipe, history.learned, machine, progress=report)
-        saved, keeps_previous = Saved(recipe, history, weights), replaced is not None and not self.forget
+        saved = Saved(recipe, history, weights)
+        keeps_previous = replaced is not None and not self.forget
         saved.write(folder, keeps_previous)
         if self.forget:
             (folder / PREVIOUS / FILE_NAME).unlink(missing_ok=True)

@@ -104,7 +104,8 @@ class History:
 
     def as_log(self) -> Log:
         """The check-ins, as reading them from an export would give."""
-        rows, places = self.rows, self.places.iloc[self.rows["poi"]]
+        rows = self.rows
+        places = self.places.iloc[self.rows["poi"]]
         poi = places.index.to_numpy(object, copy=True)
         unknown = np.flatnonzero(poi == UNKNOWN_PLACE)
         poi[unknown] = [f"unknown {row}" for row in unknown]  # With one check-in each, they stay out of the catalogue.
@@ -134,7 +135,8 @@ class History:
         position = self.places.index.get_indexer(told.index)
         held = self.places["held"].to_numpy(copy=True)
         np.maximum.at(held, position[position >= 0], told["held"].to_numpy()[position >= 0])
-        places, new = self.places.assign(held=held), told[position < 0]
+        places = self.places.assign(held=held)
+        new = told[position < 0]
         if new.empty:
             return places
         return merged(places, new.assign(held=new["held"].clip(lower=Held.FEW_VISITORS)))

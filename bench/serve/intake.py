@@ -26,7 +26,8 @@ _MOST_SCATTERED = 0.1
 
 def without_future(log: Log, known_end: int = 0) -> Log | None:
     """The check-ins, less those that are dated in the future. One of them would make all others seem old."""
-    now, usual_end = time.time(), known_end or np.quantile(log.time, 0.95, method="lower")
+    now = time.time()
+    usual_end = known_end or np.quantile(log.time, 0.95, method="lower")
     # If the log as a whole is ahead of this machine's clock, it is the clock that is in doubt.
     limit = now + 2 * DAY_SECONDS if usual_end <= now else usual_end + 365 * DAY_SECONDS
     is_future = log.time > limit

@@ -36,7 +36,8 @@ def learn_all(spec: ModelSpec, recipe: Recipe, log: Checkins, device: Device) ->
     probes = probe_scores(model, log, recipe)
     if state.tree is not None:
         # Loading uses the CPU, so its scores are the ones to keep.
-        model, fitted = build_model(spec, recipe.settings), probes
+        model = build_model(spec, recipe.settings)
+        fitted = probes
         restore(model, state, log, recipe)
         probes = probe_scores(model, log, recipe)
         if not are_alike(probes, fitted, 2e-2):

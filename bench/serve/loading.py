@@ -28,7 +28,9 @@ _NEWCOMER_CHECKINS = 20
 
 def load_model(spec: ModelSpec, saved: Saved, folder: Path) -> tuple[Model, bool]:
     """The model, and whether it serves newcomers. If its code has changed, it is fitted again, and says so."""
-    recipe, weights, log = with_todays_settings(spec, saved.recipe), saved.weights, saved.history.learned
+    recipe = with_todays_settings(spec, saved.recipe)
+    weights = saved.weights
+    log = saved.history.learned
     if model := restored(spec, recipe, weights, log):
         return model, weights.serves_newcomers
     logging.getLogger("poimark").warning(
@@ -95,7 +97,8 @@ def serves_newcomers(model: Model, log: Checkins, recipe: Recipe) -> bool:
     second = listed[log.poi[listed] != log.poi[first]][-1]
     copied = [log.timelines.take(log.user[[row]]).values for row in (first, second)]
     copied = [own[own <= row][-_NEWCOMER_CHECKINS:] for own, row in zip(copied, (first, second), strict=True)]
-    newcomers, rows = log.user.max() + np.array([1, 2]), np.concatenate(copied)
+    newcomers = log.user.max() + np.array([1, 2])
+    rows = np.concatenate(copied)
     columns: dict[str, Any] = {
         name: np.append(getattr(log, name), getattr(log, name)[rows]) for name in CHECKIN_COLUMNS
     }

@@ -33,7 +33,8 @@ def place_table(details: pd.DataFrame, private: Sequence[str] = ()) -> pd.DataFr
 
 def places_of(log: Log, private: Sequence[str]) -> pd.DataFrame:
     """What the check-ins say of their places. One check-in with a private category is enough to hold a place back."""
-    n_places, has_category = len(log.poi_ids), log.category >= 0
+    n_places = len(log.poi_ids)
+    has_category = log.category >= 0
     usual = most_frequent(log.poi[has_category], log.category[has_category], n_places, missing=-1)
     lat, lon = central_positions(log.poi, log.lat, log.lon, n_places)
     categories = np.array([*log.category_names, ""], object)

@@ -40,7 +40,8 @@ def held_by_visits(user: np.ndarray, poi: np.ndarray, n_places: int) -> np.ndarr
     span = int(user.max()) + 1
     pairs, checkins = np.unique(poi.astype(np.int64) * span + user, return_counts=True)
     order = np.lexsort((-checkins, pairs // span))
-    place, checkins = pairs[order] // span, checkins[order]
+    place = pairs[order] // span
+    checkins = checkins[order]
     first = np.searchsorted(place, place)
     k = np.arange(len(place)) - first + 1
     running = np.cumsum(checkins)

@@ -69,10 +69,14 @@ class Ranker:
 
     def __init__(self, model: Model, recipe: Recipe, history: History, is_served: np.ndarray | None) -> None:
         """`is_served` tells the training users whom the model knows. It is None if the model reads any user's rows."""
-        self._model, self._recipe, self._history, self._is_served = model, recipe, history, is_served
+        self._model = model
+        self._recipe = recipe
+        self._history = history
+        self._is_served = is_served
         self._facts = Facts(history)
         users = np.arange(len(history.user_ids) + 1)
-        self._learned, self.everyone = Queries.after(history.learned, users), Queries.after(history.visits, users)
+        self._learned = Queries.after(history.learned, users)
+        self.everyone = Queries.after(history.visits, users)
         self._labels = {"poi": history.places.index.to_numpy(object)}
         self._labels |= {name: history.places[name].fillna("").to_numpy(object) for name in ("name", "category")}
 
@@ -98,7 +102,8 @@ class Ranker:
         return has_lists
 
     def _check(self, users: np.ndarray, present: np.ndarray, options: RecommendOptions) -> None:
-        is_placed, has_radius = ~np.isnan(present[:, 0]), options.within_km is not None
+        is_placed = ~np.isnan(present[:, 0])
+        has_radius = options.within_km is not None
         if (has_radius or is_placed.any()) and np.isnan(self.everyone.log.catalogue.lat).all():
             raise InputError("--at and --within need coordinates, and the saved model's places have none.")
         if has_radius and (~is_placed & (self.everyone.last[users] < 0)).any():
@@ -108,7 +113,8 @@ class Ranker:
 
     def _offered(self, options: RecommendOptions) -> tuple[np.ndarray, np.ndarray]:
         """The catalogue and any listed places outside it, and whether each meets the request's conditions."""
-        history, n_catalogue = self._history, len(self._history.catalogue)
+        history = self._history
+        n_catalogue = len(self._history.catalogue)
         is_suitable = history.is_allowed.copy()
         if options.candidates is not None:
             is_suitable &= history.places.index.isin(options.candidates)
@@ -117,7 +123,8 @@ class Ranker:
         if options.exclude:
             is_suitable &= ~history.places.index.isin(options.exclude)
         if options.categories:
-            catalogue, wanted = history.visits.catalogue, category_words("|".join(options.categories))
+            catalogue = history.visits.catalogue
+            wanted = category_words("|".join(options.categories))
             check_categories(options.categories, catalogue.category_names)
             is_wanted = [bool(wanted & category_words(name)) for name in (*catalogue.category_names, "")]
             is_suitable &= np.array(is_wanted)[catalogue.category]
@@ -127,7 +134,8 @@ class Ranker:
         return places, is_suitable[places]
 
     def _answer_block(self, block: _Block, is_suitable: np.ndarray, options: RecommendOptions) -> dict[str, np.ndarray]:
-        users, is_visited = block.everything.user, block.with_rows()
+        users = block.everything.user
+        is_visited = block.with_rows()
         is_allowed = is_suitable & self._allowed(block, is_visited, options)
         has_list = self._has_lists[users]
         queries = self._queries(users[has_list], block.present[has_list])
@@ -161,7 +169,8 @@ class Ranker:
 
     def _allowed(self, block: _Block, is_visited: np.ndarray, options: RecommendOptions) -> np.ndarray:
         """(users, places) whether the user may be given the place. Every list passes through here."""
-        history, is_callers_choice = self._history, options.candidates is not None
+        history = self._history
+        is_callers_choice = options.candidates is not None
         new_only = options.new_only or (self._recipe.task == "topk" and not is_callers_choice)
         is_allowed = np.where(is_visited, not new_only, history.is_public[block.places])
         if history.min_rating is not None:
@@ -204,7 +213,9 @@ class Ranker:
 
     def _demote_last_place(self, block: _Block, scores: np.ndarray, is_allowed: np.ndarray) -> None:
         """The place where a user is gives way to the next best, unless they often check in there twice running."""
-        facts, users, here = self._facts, block.everything.user, block.last_place
+        facts = self._facts
+        users = block.everything.user
+        here = block.last_place
         repeats = facts.own_steps.count(facts.visits.find(users, here), here)
         stays = (repeats > 0) & (repeats >= _USUAL_REPEATS * facts.departures.count(users, here))
         has_left = block.is_placed & (km_between(block.origin, facts.log.catalogue.points[here]) > _SAME_PLACE_KM)

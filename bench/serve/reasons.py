@@ -78,12 +78,14 @@ def _came_next(picks: Picks) -> np.ndarray:
 
 
 def _suits_the_time(picks: Picks) -> np.ndarray:
-    facts, is_timed = picks.facts, ~np.isnan(picks.local_time)
+    facts = picks.facts
+    is_timed = ~np.isnan(picks.local_time)
     if not (is_timed.any() and facts.history.has_hours):
         return np.zeros(len(is_timed), bool)
     hour = np.nan_to_num(picks.local_time).astype(np.int64) % DAY_SECONDS // 3600
     own = sum(facts.own_hours.count(picks.visit, (hour + shift) % 24) for shift in (-1, 0, 1))
-    everyones, total = facts.hours[hour, picks.place], facts.hours[:, picks.place].sum(axis=0) / 3
+    everyones = facts.hours[hour, picks.place]
+    total = facts.hours[:, picks.place].sum(axis=0) / 3
     suits_user = own >= np.maximum(_SEVERAL, _SUITING_SHARE * picks.n_visits)
     suits_crowd = picks.has_crowd & (everyones >= np.maximum(_SEVERAL, _SUITING_SHARE * total))
     return is_timed & (suits_user | suits_crowd)
@@ -160,7 +162,8 @@ def reasons_for(picks: Picks, weights: Mapping[str, np.ndarray]) -> np.ndarray:
     """For each entry, the true reasons that the model weighs most, or else the first true ones."""
     if unknown := weights.keys() - REASONS.keys():
         raise ModelError(f"it weighs the unknown reason {min(unknown)!r}. Choose from: {', '.join(REASONS)}.")
-    count, kinds = len(picks.place), [kind for kind in REASONS if kind in weights or kind not in _ONLY_IF_WEIGHED]
+    count = len(picks.place)
+    kinds = [kind for kind in REASONS if kind in weights or kind not in _ONLY_IF_WEIGHED]
     holds = np.column_stack([REASONS[kind][1](picks) for kind in kinds])
     weight = np.column_stack([weights.get(kind, np.zeros(count)) for kind in kinds]).clip(min=0) * holds
     weight[weight < _LEAST_WEIGHT * weight.max(axis=1, keepdims=True)] = 0

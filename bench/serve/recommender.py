@@ -123,7 +123,8 @@ class Recommender:
             _warn("The saved model was fitted without ratings, so each new review counts as a visit.")
         with _LOCK:
             if kept := without_future(more, self._history.rows["time"][-1]):
-                self._history, self._ranker = self._history.extended(kept, self.recipe.private), None
+                self._history = self._history.extended(kept, self.recipe.private)
+                self._ranker = None
 
     def _answer(self, users: list[str], at: Any, time: Any, options: RecommendOptions) -> pd.DataFrame:
         positions, moments = read_positions(at, users), read_moments(time, users)

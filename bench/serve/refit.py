@@ -35,7 +35,8 @@ def check_nothing_lost(earlier: History, later: History, forgotten: Sequence[str
         "users": rows["user"][~np.isin(earlier.user_ids, later.user_ids)[rows["user"]]],
         "places": rows["poi"][~earlier.places.index.isin([*visited, UNKNOWN_PLACE])[rows["poi"]]],
     }
-    count, causes = len(rows["time"]), []
+    count = len(rows["time"])
+    causes = []
     if len(later) < (1 - _MOST_LOST) * count:
         causes.append(f"it has {len(later):,} check-ins, and the saved model has {count:,}")
     for kind, checkins in lost.items():

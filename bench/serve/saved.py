@@ -150,7 +150,8 @@ def _unpack(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray], recipe: R
 
 def _unpack_format_1(vocabulary: dict[str, Any], arrays: dict[str, np.ndarray]) -> History:
     """It knows the catalogue's places alone. Today's rule of privacy is applied to them, on top of its own."""
-    rows, names = _members(arrays, "history."), tuple(vocabulary["category_names"])
+    rows = _members(arrays, "history.")
+    names = tuple(vocabulary["category_names"])
     lat, lon, category = (rows.pop(f"poi_{name}") for name in _CATALOGUE)
     friends, count = rows.pop("friends"), len(rows["time"])
     details = {"name": vocabulary["poi_names"], "category": np.array([*names, ""], object)[category]}

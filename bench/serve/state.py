@@ -82,7 +82,8 @@ def _encode(value: Any, log: Checkins, arrays: dict[str, np.ndarray]) -> Any:
 def _decode(tree: Any, log: Checkins, arrays: dict[str, np.ndarray]) -> Any:
     if not isinstance(tree, list):
         return tree
-    kind, parts = tree[0], [_decode(part, log, arrays) for part in tree[1:]]
+    kind = tree[0]
+    parts = [_decode(part, log, arrays) for part in tree[1:]]
     match kind:
         case "log" | "catalogue":
             return log if kind == "log" else log.catalogue

@@ -35,7 +35,8 @@ def compare_all(user_sums: Sequence[UserSums]) -> PairTests:
     totals, flipped = parts.sum(axis=0), flipped_sums(parts)
     p, scale = np.zeros((count, count)), np.zeros((count, count))
     step_p, critical_t = np.zeros(count), np.zeros(count)
-    largest_by_chance, largest_t = np.zeros(FLIPS), 0.0
+    largest_by_chance = np.zeros(FLIPS)
+    largest_t = 0.0
     # The set of each step is the one before it less a row, so their maxima are built up from the top.
     for row in range(1, count):
         scale[:row, row] = np.linalg.norm(parts[:, :row] - parts[:, [row]], axis=0)

@@ -59,8 +59,10 @@ def differences(pairs: Sequence[tuple[UserSums, UserSums]]) -> list[Difference]:
     if not pairs:
         return []
     sums, counts = _units([each for pair in pairs for each in pair])
-    values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
-    gaps, influence = values[::2] - values[1::2], sums / counts.sum(axis=0) - values * shares
+    values = sums.sum(axis=0) / counts.sum(axis=0)
+    shares = counts / counts.sum(axis=0)
+    gaps = values[::2] - values[1::2]
+    influence = sums / counts.sum(axis=0) - values * shares
     noise = influence[:, ::2] - influence[:, 1::2]
     # Each user's part of the gap. Where both share a denominator, it is just the difference of their sums.
     parts = noise + gaps * (shares[:, ::2] + shares[:, 1::2]) / 2
@@ -79,7 +81,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def users_parts(user_sums: Sequence[UserSums]) -> np.ndarray:
     """(units, tallies) each user's part of each value. The difference of two columns is their part of that gap."""
     sums, counts = _units(user_sums)
-    values, shares = sums.sum(axis=0) / counts.sum(axis=0), counts / counts.sum(axis=0)
+    values = sums.sum(axis=0) / counts.sum(axis=0)
+    shares = counts / counts.sum(axis=0)
     # Where all share a denominator, this is just the users' sums over it.
     return sums / counts.sum(axis=0) + values * (shares.mean(axis=1, keepdims=True) - shares)
 
@@ -120,7 +123,8 @@ def _resampling_weights(units: int) -> np.ndarray:
 
 
 def _flip_test(parts: np.ndarray) -> np.ndarray:
-    total, slack = parts.sum(axis=0), 1e-9 * np.abs(parts).sum(axis=0) + 1e-15
+    total = parts.sum(axis=0)
+    slack = 1e-9 * np.abs(parts).sum(axis=0) + 1e-15
     extreme = (np.abs(flipped_sums(parts)) >= np.abs(total) - slack).sum(axis=0)
     return (1 + extreme) / (FLIPS + 1)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.data.hashing import digest
 from bench.errors import InputError, unknown_name
+from bench.protocol.tasks import TASKS
 from bench.run.executors import Executor
 from bench.run.request import Request
 from bench.run.resolving import ResolvedModel, model_info, on_main_tasks, resolve_models
@@ -56,10 +57,11 @@ def plan_sweep(
     _check_keys(model, grid)
     points = list(itertools.islice(itertools.product(*grid.values()), _MAX_POINTS + 1))
     if not 1 <= sum(len(values) > 1 for values in grid.values()) <= 2 or len(points) > _MAX_POINTS:
-        declared = f" {model.spec.name} declares: {', '.join(model.info.sweeps)}." * bool(model.info.sweeps)
+        declared = f" {model.spec.name} declares: {', '.join(model.info.sweeps)}." if model.info.sweeps else ""
         raise InputError(f"Sweep one or two settings over at most {_MAX_POINTS} points, as in width=32,64.{declared}")
     axes: dict[str, list[Any]] = {key: [] for key, values in grid.items() if len(values) > 1}
-    variants, refusals = {}, []
+    variants = {}
+    refusals = []
     for point in points:
         try:
             changes = dict(request.changes) | dict(zip(grid, point, strict=True))
@@ -68,7 +70,9 @@ def plan_sweep(
             refusals.append(error)
             continue
         variants[point_label({key: settings[key] for key in axes})] = {key: settings[key] for key in grid}
-        axes = {key: values + [settings[key]] * (settings[key] not in values) for key, values in axes.items()}
+        for key, values in axes.items():
+            if settings[key] not in values:
+                values.append(settings[key])
     # A pair may break a rule between two settings, which leaves a hole. A value that never works is a mistake.
     if refusals and any(len(axes[key]) < len(grid[key]) for key in axes):
         raise refusals[0]
@@ -91,7 +95,8 @@ def stored_studies(store: Store) -> list[tuple[Study, Store]]:
 def _contestant(request: Request, store: Store) -> tuple[ResolvedModel, Request]:
     """With the request narrowed to the main task, unless it names some. `topk` brings `ctr` along for free."""
     (model,) = on_main_tasks(request, resolve_models(request, store))
-    return model, replace(request, tasks=request.tasks or [*model.tasks, *["ctr"] * (model.tasks == ["topk"])])
+    sharing_its_fit = [name for name, task in TASKS.items() if name in model.tasks or task.fitted_for in model.tasks]
+    return model, replace(request, tasks=request.tasks or sharing_its_fit)
 
 
 def _base(request: Request, model: ResolvedModel) -> dict[str, Any]:
@@ -112,5 +117,5 @@ def _parse_grid(words: Sequence[str], model: ResolvedModel) -> dict[str, Sequenc
 
 
 def _check_keys(model: ResolvedModel, changes: Mapping[str, Any]) -> None:
-    for key in changes.keys() - model.info.settings.keys():
-        raise unknown_name(f"{model.spec.name} setting", key, model.info.settings)
+    if unknown := sorted(changes.keys() - model.info.settings.keys()):
+        raise unknown_name(f"{model.spec.name} setting", unknown[0], model.info.settings)

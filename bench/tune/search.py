@@ -40,7 +40,10 @@ class Budget:
 
 class Search:
     def __init__(self, study: optuna.Study, space: Space, job: Job, budget: Budget) -> None:
-        self.study, self._space, self._job, self._budget = study, space, job, budget
+        self.study = study
+        self._space = space
+        self._job = job
+        self._budget = budget
         self.obstacle = ""
         """Why the model cannot run on this data, once a trial has found that out."""
         self._started = 0
@@ -95,7 +98,8 @@ class Search:
             yield Submission(trial, call, self._job.problem, partial(progress, trial.number))
 
     def _wants_more(self) -> bool:
-        budget, finished = self._budget, self.finished()
+        budget = self._budget
+        finished = self.finished()
         if self.obstacle or self.leak:
             return False
         if not self.trials(TrialState.COMPLETE):

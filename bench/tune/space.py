@@ -19,7 +19,9 @@ _EDGE = 0.05
 class Space:
     def __init__(self, spec: ModelSpec, defaults: dict[str, Any], pinned: list[str]) -> None:
         """`pinned` settings keep their values from `defaults`."""
-        self._entry, self.defaults, self._worker = spec, defaults, Worker()
+        self._entry = spec
+        self.defaults = defaults
+        self._worker = Worker()
         self._pinned = {name: defaults[name] for name in pinned}
 
     def is_empty(self) -> bool:
@@ -73,7 +75,9 @@ def _position(distribution: BaseDistribution, value: Any) -> float:
             scale = math.log if log else scale
         case CategoricalDistribution(choices=choices) if all(type(choice) in (int, float) for choice in choices):
             order = sorted(choices)  # type: ignore[type-var]
-            low, high, value = 0, len(order) - 1, order.index(value)
+            low = 0
+            high = len(order) - 1
+            value = order.index(value)
         case _:
             return 0.5
     return (scale(value) - scale(low)) / (scale(high) - scale(low)) if high > low else 0.5

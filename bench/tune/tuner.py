@@ -55,7 +55,9 @@ class Tuner:
 
     def __init__(self, request: Request, budget: Budget, store: Store, executor: Executor, storage: str | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.budget, self._store, self._executor = budget, store, executor
+        self.budget = budget
+        self._store = store
+        self._executor = executor
         resolved_models = on_main_tasks(request, resolve_models(request, store))
         self.dataset = load_dataset(request.source)
         self.jobs = plan_jobs(replace(request, tuned=False), resolved_models, self.dataset, executor.device, store)
@@ -71,13 +73,16 @@ class Tuner:
     ) -> Generator[tuple[TuningStatus, dict[str, Any] | None], None, None]:
         """Yield a standing with None as its study opens, then with each trial that ends."""
         for job in self.jobs:
-            model, state = job.model, TuningStatus(job)
+            model = job.model
+            state = TuningStatus(job)
             self.states.append(state)
             if model.fault:
-                state.status, state.reason = "failed", model.fault
+                state.status = "failed"
+                state.reason = model.fault
                 continue
             if model.is_left_out:
-                state.status, state.reason = "skipped", "too slow for --all. Name it to tune it."
+                state.status = "skipped"
+                state.reason = "too slow for --all. Name it to tune it."
                 continue
             with closing(Space(model.spec, job.info.settings, list(model.changes))) as space:
                 if space.is_empty():
@@ -125,7 +130,8 @@ class Tuner:
         finally:
             save(with_importance=True)
         if search.leak:
-            state.status, state.reason = "failed", search.leak
+            state.status = "failed"
+            state.reason = search.leak
         elif state.tuning is None:
             state.status = "skipped" if search.obstacle else "failed"
             state.reason = search.obstacle or f"no trial completed: {search.finished()[-1].user_attrs['reason']}"

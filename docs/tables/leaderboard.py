@@ -36,8 +36,9 @@ def _against_the_best_other(leaderboard: Leaderboard) -> dict[str, str]:
     board, own, metric = leaderboard.test_set, leaderboard.find("haunt"), leaderboard.task.primary
     others = [row for row in leaderboard.rows if row is not own]
     gap = gaps(leaderboard, own, others, metric)[0]
+    known = ", target time known" if board.target_time else ""
     return {
-        "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{', target time known' * board.target_time}",
+        "Board": f"`{board.dataset}`, {board.protocol}, `{board.task}`{known}",
         "Haunt": f"{own.mean(metric):.4f}",
         "Best other": f"`{others[0].first.title}` {others[0].mean(metric):.4f}",
         **gap_cells(gap),

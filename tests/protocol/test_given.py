@@ -47,24 +47,24 @@ def test_getnexts_three_files_give_their_parts_and_trajectories(rows):
             "trajectory_id": rows["user"].astype(str) + "_" + (rows.groupby("user").cumcount() // 5).astype(str),
         }
     ).drop_duplicates(["user_id", "UTC_time"], keep=False)
-    Path("NYC").mkdir()
+    Path("getnext").mkdir()
     files = dict(
         zip(("train", "val", "test"), (each for _, each in layout.groupby(rows["split"], observed=True)), strict=True)
     )
     for name, part in files.items():
-        part.to_csv(f"NYC/NYC_{name}.csv", index=False)
+        part.to_csv(f"getnext/NYC_{name}.csv", index=False)
 
-    problem = problem_of("NYC")
+    problem = problem_of("getnext")
     split, test = problem.split, files["test"]
     assert np.bincount(split.part).tolist() == [len(part) for part in files.values()]
     assert split.log.opens_trajectory.sum() == sum(part["trajectory_id"].nunique() for part in files.values())
     assert problem.test.queries.depth(within_trajectory=True).tolist() == sorted_depths(test, problem)
     assert (split.log.local_time - split.log.time == 3600).all()
     assert not split.looks_ahead
-    result = api.run("markov", dataset="NYC", protocol="given").iloc[0]
+    result = api.run("markov", dataset="getnext", protocol="given").iloc[0]
     assert result["queries"] == len(test) - test["trajectory_id"].nunique()
     (opener,) = api.run(
-        write_model(".", "opener", fit="open('NYC/NYC_test.csv').close()"), dataset="NYC", protocol="given"
+        write_model(".", "opener", fit="open('getnext/NYC_test.csv').close()"), dataset="getnext", protocol="given"
     )["reason"]
     assert "NYC_test.csv" in opener
 

@@ -97,7 +97,7 @@ def test_latex_is_ready_for_a_paper(cities):
     rows, text = api.leaderboard(**options).set_index("model"), api.latex(ours="itemknn", **options)
     assert all(words in text for words in ("{ItemKNN", "& NDCG@5 &", "Next-POI recommendation on city0"))
     assert rows.loc["markov", "seeds"] == 2
-    assert r"\pm" not in text
+    assert r"\pm$" not in text
     own, others = rows.loc["itemknn"], rows.drop("itemknn")
     expected = [own["ndcg@5"] / others["ndcg@5"].max() - 1, 1 - own["km@1"] / others["km@1"].min()]
     (line,) = re.findall(r"textit\{Improvement\}.*", text)

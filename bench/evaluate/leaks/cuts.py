@@ -11,7 +11,9 @@ import numpy as np
 from bench.protocol.evaluation_set import EvaluationSet
 
 _ROUNDS = 4
-_QUERIES_AT_FIRST, _QUERIES_LATER, _FEWEST_QUERIES = 64, 16, 4
+_QUERIES_AT_FIRST = 64
+_QUERIES_LATER = 16
+_FEWEST_QUERIES = 4
 _SCORES_PER_CUT = 1 << 22
 
 
@@ -20,7 +22,7 @@ class Cut:
     row: int
     """The first row that is removed."""
     queries: np.ndarray
-    """Positions among the cases' queries. The first is the one that the cut was made for."""
+    """Positions among the evaluation set's queries. The first is the one that the cut was made for."""
     is_first_of_its_kind: bool
     """These come before all other cuts."""
 

@@ -55,11 +55,13 @@ class Evidence:
         """The targets must stand in the real run, among all the other queries, where they stood on the cut log."""
         ranks = {}
         for query, scores, _ in self._rows(probes):
-            target, real = int(self.evaluation_set.poi[query]), int(real_ranks[query])
+            target = int(self.evaluation_set.poi[query])
+            real = int(real_ranks[query])
             if target == len(scores):
                 continue
             ranked = np.delete(np.arange(len(scores)), self.evaluation_set.left_out(np.array([query])).indices)
-            blind, position = scores[ranked], int(np.searchsorted(ranked, target))
+            blind = scores[ranked]
+            position = int(np.searchsorted(ranked, target))
             ranks[query] = real, rank_of(blind, position)
             if real != ranks[query][1] and not is_random:
                 best, worst = ranks_within(blind, position, BATCH_ROUNDING)
@@ -118,6 +120,7 @@ class Evidence:
 
     def _query(self, query: int) -> str:
         queries = self.evaluation_set.queries
-        user, last = self.problem.split.log.vocabulary.user_ids[queries.user[query]], queries.last[query]
+        user = self.problem.split.log.vocabulary.user_ids[queries.user[query]]
+        last = queries.last[query]
         when = str(queries.log.time[last].astype("datetime64[s]")).replace("T", " ")
         return f"The {PART_NAMES[self.part]} query of user {user} after row {last:,} ({when} UTC)"

@@ -49,7 +49,7 @@ class LeakGuard:
         fit_seconds: float,
         is_last: bool,
     ) -> Rankings:
-        """What `rank` returns, if the model passes. It must not yet have seen the cases' period.
+        """What `rank` returns, if the model passes. It must not yet have seen the evaluation set's period.
 
         The last check of a job covers every awkward kind of query. The earlier ones are for a model that keeps what it
         first sees, and a few cuts do for that.
@@ -73,7 +73,8 @@ class LeakGuard:
         assert evaluation_set.pairs is not None
         firsts = np.unique(evaluation_set.pairs.query, return_index=True)[1]
         chosen = firsts[:: len(firsts) // _PAIRS + 1]
-        queries, poi = evaluation_set.queries[evaluation_set.pairs.query[chosen]], evaluation_set.pairs.poi[chosen]
+        queries = evaluation_set.queries[evaluation_set.pairs.query[chosen]]
+        poi = evaluation_set.pairs.poi[chosen]
         with self._working(), self._copy(model) as twin:
 
             def score(column: int) -> np.ndarray:
@@ -92,7 +93,8 @@ class LeakGuard:
         self, model: Model, evidence: Evidence, cuts: list[Cut], required: int, allowed_seconds: float
     ) -> tuple[list[Probe], bool]:
         """Each cut's scores with and without the later rows, and whether the model scores at random."""
-        queries, start = evidence.evaluation_set.queries, time.perf_counter()
+        queries = evidence.evaluation_set.queries
+        start = time.perf_counter()
         without_future: dict[Cut, np.ndarray] = {}
         for cut in cuts:
             if len(without_future) < required or time.perf_counter() - start < allowed_seconds:
@@ -116,7 +118,8 @@ class LeakGuard:
         try:
             return self._score(model, shortened)
         except Exception as error:
-            fault, trace = error, traceback.format_exc()
+            fault = error
+            trace = traceback.format_exc()
         self._score(model, queries)  # A model that fails on the whole log too has a fault of another kind.
         culprit = next((at for at in range(len(queries)) if self._fails(model, shortened[at : at + 1])), 0)
         raise LeakError(evidence.raised(cut, culprit, fault), trace)

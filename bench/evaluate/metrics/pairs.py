@@ -35,7 +35,8 @@ def auc_by_group(positive: np.ndarray, negative: np.ndarray, group: np.ndarray) 
     _, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
     level = np.unique(np.concatenate([positive, negative]), return_inverse=True)[1]
     keys = np.tile(group, 2) * len(level) + level
-    positives, negatives = keys[: len(group)], np.sort(keys[len(group) :])
+    positives = keys[: len(group)]
+    negatives = np.sort(keys[len(group) :])
     beaten = (np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")) / 2
     in_earlier_groups = np.cumsum(sizes) - sizes
     return np.bincount(group, beaten - in_earlier_groups[group]) / sizes**2
@@ -49,7 +50,8 @@ def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def best_threshold(scores: np.ndarray) -> float:
     """The threshold with the highest F1 against uniform negatives."""
-    positive, negative = np.sort(scores[:, POSITIVE]), np.sort(scores[:, UNIFORM])
+    positive = np.sort(scores[:, POSITIVE])
+    negative = np.sort(scores[:, UNIFORM])
     thresholds = np.unique(positive)
     right = len(positive) - np.searchsorted(positive, thresholds)
     wrong = len(negative) - np.searchsorted(negative, thresholds)
@@ -59,7 +61,8 @@ def best_threshold(scores: np.ndarray) -> float:
 def _auc(pairs: PairScores, kind: int) -> UserSums:
     """DeLong's placements. Their mean is the pooled AUC, and resampling them moves it as recomputing it would."""
     is_drawn = ~np.isnan(pairs.scores[:, kind])
-    positive, negative = pairs.scores[is_drawn, POSITIVE], pairs.scores[is_drawn, kind]
+    positive = pairs.scores[is_drawn, POSITIVE]
+    negative = pairs.scores[is_drawn, kind]
     if not is_drawn.any():
         return UserSums(np.zeros(pairs.n_users), np.zeros(pairs.n_users))
     beats = share_below(positive, negative)

@@ -19,7 +19,8 @@ def adapt(protocol: Protocol, dataset: Dataset, task: Task) -> Protocol:
     if log.part is None:
         raise InputError(
             f"The protocol given needs a split, and '{dataset.name}' has none. Give it a column `split` with train, "
-            "validation and test, or name a folder with a file for each. --column split=NAME names another column."
+            "validation and test, or name a folder with a file for each. --column split=NAME names another column. "
+            "Give a folder that has a built-in dataset's name as ./NAME."
         )
     if not (log.part == VALIDATION).any():
         protocol = replace(protocol, method=f"{protocol.method}, validated on the last tenth of its training rows")

@@ -50,7 +50,9 @@ def _split_as_sthgcn(rows: Rows) -> np.ndarray:
 
 
 def _drop_quick_returns(rows: Rows) -> None:
-    previous, poi, time = previous_rows(rows.user), rows.poi, rows.time
+    previous = previous_rows(rows.user)
+    poi = rows.poi
+    time = rows.time
     is_return = (previous >= 0) & (poi == poi[previous]) & (time - time[previous] <= _REPEAT_SECONDS)
     rows.drop("repeats of the user's last POI within 10 minutes", is_return)
 

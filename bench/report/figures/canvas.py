@@ -89,14 +89,16 @@ def label_points(axes: Axes, points: np.ndarray, labels: Sequence[str], colours:
     """Put each label in the nearest free space. The figure must be settled."""
     to_points = 72 / axes.figure.dpi
     axes.autoscale_view()
-    spots, frame = axes.transData.transform(points) * to_points, axes.bbox.get_points() * to_points
+    spots = axes.transData.transform(points) * to_points
+    frame = axes.bbox.get_points() * to_points
     taken = [np.array([spot - 3, spot + 3]) for spot in spots]
     for steps in axes.lines:  # Steps are level or upright, so each is a thin box.
         corners = axes.transData.transform(steps.get_path().vertices) * to_points
         taken += [np.sort(ends, axis=0) + np.array([[-1], [1]]) for ends in itertools.pairwise(corners)]
     angles = np.radians([0, 180, 90, 270, 35, 145, 325, 215, 65, 115, 295, 245])
     for spot, point, label, colour in zip(spots, points, labels, colours, strict=True):
-        half, best = np.array([0.3 * len(label) + 0.2, 0.55]) * _LABEL_POINTS, (np.inf, np.zeros(2), 0)
+        half = np.array([0.3 * len(label) + 0.2, 0.55]) * _LABEL_POINTS
+        best = (np.inf, np.zeros(2), 0)
         boxes = np.array(taken)
         for reach, angle in itertools.product((4, 10, 18, 28, 40, 55), angles):
             direction = np.array([np.cos(angle), np.sin(angle)])

@@ -74,7 +74,8 @@ def _case(exhibit: dict[str, Any]) -> Figure:
 def _dataset_statistics(dataset_statistics: dict[str, Any]) -> Figure:
     has_map = bool(np.any(dataset_statistics.get("visitors", 0)))
     figure, (periods, hours, *rest) = canvas(6.4 + 3.4 * has_map, 3, 2 + has_map)
-    days, below = np.array(dataset_statistics["days"]), np.zeros(len(dataset_statistics["days"]) - 1)
+    days = np.array(dataset_statistics["days"])
+    below = np.zeros(len(dataset_statistics["days"]) - 1)
     for name, counts, colour in zip(PART_NAMES, dataset_statistics["parts"], (BLUE, COLOURS[4], RED), strict=True):
         rate = np.array(counts) / np.diff(days)
         periods.stairs(below + rate, days, baseline=below, fill=True, color=colour, label=name)

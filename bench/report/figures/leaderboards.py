@@ -40,7 +40,8 @@ def figure_name(test_set: TestSet) -> str:
 
 
 def leaderboard_plots(leaderboard: Leaderboard) -> list[Plot]:
-    test_set, count = leaderboard.test_set, len(leaderboard.rows)
+    test_set = leaderboard.test_set
+    count = len(leaderboard.rows)
     front = "Accuracy against cost. The line joins the models that no other beats on both."
     # A system that ran outside poimark has no measured cost.
     timed = replace(leaderboard, rows=[row for row in leaderboard.rows if not row.first.external])
@@ -94,7 +95,8 @@ def _cost(leaderboard: Leaderboard) -> Figure:
 
 
 def _curves(leaderboard: Leaderboard) -> Figure:
-    test_set, (figure, (axes,)) = leaderboard.test_set, canvas(5.6, 4.2)
+    test_set = leaderboard.test_set
+    (figure, (axes,)) = canvas(5.6, 4.2)
     weights = 1 / np.bincount(test_set.query)[test_set.query] / len(np.unique(test_set.query))
     lines = []
     for place, row in enumerate(leaderboard.rows):
@@ -104,7 +106,8 @@ def _curves(leaderboard: Leaderboard) -> Figure:
             style = {"color": COLOURS[place], "marker": MARKERS[place], "markersize": 4, "linewidth": 1.3}
         lines += axes.plot(_CUTOFFS, np.mean(found, axis=0) @ weights, **style)  # type: ignore[arg-type]
     names = [short(row.first.title) for row in leaderboard.rows[: len(COLOURS)]]
-    names += [f"{len(lines) - len(names)} others"] * (len(lines) > len(names))
+    if len(lines) > len(names):
+        names.append(f"{len(lines) - len(names)} others")
     axes.legend(lines[: len(names)], names, loc="upper left")
     log_axis(axes)
     axes.set(
@@ -118,7 +121,8 @@ def _curves(leaderboard: Leaderboard) -> Figure:
 def _pairs(leaderboard: Leaderboard) -> Figure:
     outcomes = pairwise_outcomes(leaderboard)
     np.fill_diagonal(outcomes, np.nan)
-    names, side = [short(row.first.title) for row in leaderboard.rows[: len(outcomes)]], 2.6 + 0.11 * len(outcomes)
+    names = [short(row.first.title) for row in leaderboard.rows[: len(outcomes)]]
+    side = 2.6 + 0.11 * len(outcomes)
     kinds = {"row is worse": RED, "within noise": "#E3E7EA", "row is better": BLUE}
     figure, (axes,) = canvas(max(side, 4.2), side + 0.3)
     axes.pcolormesh(

@@ -22,10 +22,8 @@ _STUDIES_IN_A_ROW = 4
 
 
 def study_plot(study: Study, leaderboard: Leaderboard) -> Plot:
-    records, name = (
-        study_records(study, leaderboard),
-        "-".join([figure_name(leaderboard.test_set), study.kind, study.model, *study.axes]),
-    )
+    records = study_records(study, leaderboard)
+    name = "-".join([figure_name(leaderboard.test_set), study.kind, study.model, *study.axes])
     if study.kind == "ablation":
         caption = f"Each variant less the full {study.model}, with 95% intervals. Filled points are significant."
         return Plot(name, caption, partial(_ablation, records))
@@ -54,18 +52,21 @@ def _ablation(records: list[dict[str, Any]]) -> Figure:
 
 
 def _curve(study: Study, records: list[dict[str, Any]]) -> Figure:
-    ((key, values),), metric = study.axes.items(), records[0]["metric"]
+    ((key, values),) = study.axes.items()
+    metric = records[0]["metric"]
     figure, (axes,) = canvas(4.6, 3.2)
     places = [values.index(record["changes"][key]) for record in records]
     means, spreads = ([record[part][metric] or 0 for record in records] for part in ("metrics", "spread"))
     axes.errorbar(places, means, spreads if any(spreads) else None, marker="o", color=BLUE, capsize=3)
     axes.set_xticks(range(len(values)), [short(setting_text(value), 12) for value in values])
-    axes.set(xlabel=key, ylabel=f"validation {metric}{' (mean ± s.d. over seeds)' * any(spreads)}")
+    over_seeds = " (mean ± s.d. over seeds)" if any(spreads) else ""
+    axes.set(xlabel=key, ylabel=f"validation {metric}{over_seeds}")
     return figure
 
 
 def _heat_map(study: Study, records: list[dict[str, Any]]) -> Figure:
-    ((down, rows), (across, columns)), metric = study.axes.items(), records[0]["metric"]
+    ((down, rows), (across, columns)) = study.axes.items()
+    metric = records[0]["metric"]
     found = {record["variant"]: record["metrics"][metric] for record in records}
     grid = np.array([[found.get(point_label({down: y, across: x}), np.nan) for x in columns] for y in rows])
     figure, (axes,) = canvas(2.6 + 0.65 * len(columns), 1.6 + 0.45 * len(rows))
