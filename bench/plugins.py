@@ -1,4 +1,4 @@
-"""Finding the protocols and metrics that a folder of ours, or a user's file, defines."""
+"""Finding the datasets, protocols and metrics that a folder of ours, or a user's file, defines."""
 
 import importlib
 import pkgutil
@@ -15,10 +15,12 @@ _Kind = TypeVar("_Kind")
 
 
 def defined_in_package(package: str, kind: type[_Kind]) -> list[_Kind]:
-    """Every object of this kind in the package's modules, so that adding one takes no other edit."""
+    """Every object of this kind in the package's modules, alone or in a list. Adding one takes no other edit."""
     found = pkgutil.iter_modules(importlib.import_module(package).__path__)
     modules = [importlib.import_module(f"{package}.{each.name}") for each in found]
-    return [value for module in modules for value in vars(module).values() if isinstance(value, kind)]
+    values = [value for module in modules for name, value in vars(module).items() if not name.startswith("_")]
+    listed = [each for value in values for each in (value if isinstance(value, list) else [value])]
+    return [each for each in listed if isinstance(each, kind)]
 
 
 def defined_in_file(path: str | Path, kind: str) -> dict[str, Any]:

@@ -46,6 +46,9 @@ def data(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> dict[str, Any]:
     """What was read, what each step of the protocol dropped, the split and the training graph.
 
@@ -55,16 +58,33 @@ def data(
         columns: The column of each role that its name does not tell, as in `{"poi": "store_no"}`.
         pois: A table of places, with their positions, categories or names.
         timezone: The local time zone, such as `Europe/Paris`.
-        times_are: `local` or `utc`, for times that have no zone.
+        times_are: `local` or `utc`, for what the digits of the times are.
         dates: `day-first` or `month-first`, if the dates fit both.
         city: Only this city of Yelp.
         bbox: Only the check-ins within south, west, north and east, in degrees.
         friends_before: A day before which all friendships are known to have been made.
+        header: The names of the columns, for check-ins without a header. `-` skips one.
+        encoding: That of a file which is not Unicode, such as `gbk`.
+        skip_broken: Leave out broken rows, however many there are.
 
     >>> data("demo", protocol="loo")["tasks"]["next"]["looks_ahead"]
     True
     """
-    source = Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before)
+    source = Source(
+        dataset,
+        data_dir,
+        columns or {},
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
+    )
     chosen = choose_protocol(protocol, min_poi_checkins, core=core, negatives=negatives, folds=folds)
     facts = survey(load_dataset(source, quietly=True), chosen)
     check_usable(facts)
@@ -87,6 +107,9 @@ def audit(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Check that a model learns, repeats, ignores its batch and reads nothing that it may not.
 
@@ -100,7 +123,21 @@ def audit(
     >>> bool(audit("frequency")["passed"].all())
     True
     """
-    source = Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before)
+    source = Source(
+        dataset,
+        data_dir,
+        columns or {},
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
+    )
     return pd.DataFrame(map(vars, audit_model(model, preset, settings or {}, source, choose_protocol(protocol))))
 
 
@@ -136,6 +173,9 @@ def check(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Recompute a baseline's tables, train its models again, and see whether either has moved.
 
@@ -152,7 +192,21 @@ def check(
     >>> bool(check("frequency")["passed"].all())  # doctest: +SKIP
     True
     """
-    source = Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before)
+    source = Source(
+        dataset,
+        data_dir,
+        columns or {},
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
+    )
     rows = NewRows(target_time, min_poi_checkins, preset, settings or {}, label, core, negatives, folds)
     scope = Scope(source, listed(models), listed(tasks), protocol)
     request = Check(scope, rows, baseline, seeds, update=update, tables_only=tables_only, all_models=all_models)

@@ -35,6 +35,9 @@ def export(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> list[Path]:
     """Write a split, its queries and their targets as Parquet files, with the data's own ids.
 
@@ -44,7 +47,21 @@ def export(
     >>> [path.name for path in export("exported", dataset="demo")]
     ['checkins.parquet', 'pois.parquet', 'queries.parquet', 'targets.parquet']
     """
-    source = Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before)
+    source = Source(
+        dataset,
+        data_dir,
+        columns or {},
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
+    )
     chosen = choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds)
     return export_question(pose_question(source, chosen, listed(tasks)), Path(to))
 
@@ -71,6 +88,9 @@ def score(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Store a leaderboard's row for predictions that were made outside poimark. It is marked as external.
 
@@ -88,7 +108,21 @@ def score(
     True
     """
     check_name(name)
-    source = Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before)
+    source = Source(
+        dataset,
+        data_dir,
+        columns or {},
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
+    )
     chosen = choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds)
     tables = list(predictions) if isinstance(predictions, list | tuple) else [predictions]
     _, results = score_tables(tables, name, pose_question(source, chosen, listed(tasks)), Store(out))

@@ -53,6 +53,9 @@ def run(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Train and score models. Results that are stored in `out` are reused.
 
@@ -94,7 +97,21 @@ def run(
     request = Request(
         models=listed_models(models),
         all_models=models is None,
-        source=Source(None, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before),
+        source=Source(
+            None,
+            data_dir,
+            columns or {},
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         tasks=listed(tasks),
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
         seeds=seeds,
@@ -149,6 +166,9 @@ def tune(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Search the settings of models on validation data. `run` then uses the best ones.
 
@@ -172,7 +192,21 @@ def tune(
     request = Request(
         models=listed_models(models),
         all_models=models is None,
-        source=Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before),
+        source=Source(
+            dataset,
+            data_dir,
+            columns or {},
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         tasks=listed(tasks),
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
         preset=preset,

@@ -42,6 +42,9 @@ def fit(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> dict[str, Any]:
     """Train a model on the whole log and save it. A model that fails raises `JobError`.
 
@@ -66,7 +69,21 @@ def fit(
         raise InputError("A saved model is loaded from its code. Put the class in a file, and give that file's path.")
     request = Fit(
         None if model is None else str(model),
-        Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before),
+        Source(
+            dataset,
+            data_dir,
+            columns or {},
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         task=task,
         target_time=target_time,
         min_poi_checkins=min_poi_checkins,

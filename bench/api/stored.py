@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from bench.api.arguments import Names, as_frame, listed
+from bench.data.registry import expand_groups
 from bench.evaluate.metric import BaseMetric, Metric
 from bench.evaluate.metrics import find_metric
 from bench.protocol.registry import ProtocolLike
@@ -91,7 +92,7 @@ def latex(
         against=against,
         proposed=ours,
         slices=slices,
-        side_by_side=len(listed(dataset)) > 1,
+        side_by_side=len(expand_groups(listed(dataset))) > 1,
     )
     chosen = view.select(stored_leaderboards(open_store(out, shipped), listed(dataset), listed(tasks), protocol))
     tables = [*map(overall_table, overall_rankings(chosen, view))] if overall else leaderboard_tables(chosen, view)
@@ -117,7 +118,7 @@ def results(
 
     >>> _ = api.run("frequency", dataset="demo", tasks="next")
     >>> results(metrics="map@5").columns.tolist()
-    ['dataset', 'protocol', 'task', 'fold', 'model', 'label', 'seed', 'metric', 'value', 'test set']
+    ['dataset', 'protocol', 'task', 'fold', 'model', 'label', 'seed', 'metric', 'value', 'board']
     """
     view = View(models=listed(models), metrics=_metrics(metrics))
     chosen = view.select(stored_leaderboards(open_store(out, shipped), listed(dataset), listed(tasks), protocol))

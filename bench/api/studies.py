@@ -50,6 +50,9 @@ def ablate(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Test each variant that the model declares against the full model. The arguments are those of `run`.
 
@@ -60,7 +63,21 @@ def ablate(
     """
     request = Request(
         models=[model],
-        source=Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before),
+        source=Source(
+            dataset,
+            data_dir,
+            columns or {},
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         tasks=listed(tasks),
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
         seeds=seeds,
@@ -105,6 +122,9 @@ def sweep(
     city: str | None = None,
     bbox: Sequence[float] | None = None,
     friends_before: str | None = None,
+    header: str | Sequence[str] = (),
+    encoding: str | None = None,
+    skip_broken: bool = False,
 ) -> pd.DataFrame:
     """Measure a model on validation data at each point of a grid.
 
@@ -120,7 +140,21 @@ def sweep(
     """
     request = Request(
         models=[model],
-        source=Source(dataset, data_dir, columns or {}, pois, timezone, times_are, dates, city, bbox, friends_before),
+        source=Source(
+            dataset,
+            data_dir,
+            columns or {},
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         tasks=listed(tasks),
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),
         seeds=seeds,

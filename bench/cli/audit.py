@@ -28,13 +28,28 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Check that a model learns, repeats, ignores its batch and reads nothing that it may not."""
     from bench.protocol.registry import choose_protocol
     from bench.run.auditing import audit_model
 
     source = options.make_source(
-        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        dataset,
+        data_dir,
+        columns,
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
     )
     settings = options.parse_changes(changes)
     chosen = choose_protocol(protocol)

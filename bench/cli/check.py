@@ -45,6 +45,9 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Recompute the stored tables, train the models again, and fail if either has moved."""
     from bench.check.baseline import Scope
@@ -53,7 +56,19 @@ def command(
     from bench.run.executors import Resources
 
     source = options.make_source(
-        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        dataset,
+        data_dir,
+        columns,
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
     )
     rows = NewRows(target_time, min_poi_checkins, preset, options.parse_changes(changes), label, core, negatives, folds)
     scope = Scope(source, models or [], tasks or [], protocol)

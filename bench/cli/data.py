@@ -28,6 +28,9 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Show what was read, what each step dropped, the split and the training graph."""
     from bench.data.datasets import load_dataset
@@ -35,7 +38,19 @@ def command(
     from bench.report.overview import check_usable, survey
 
     source = options.make_source(
-        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        dataset,
+        data_dir,
+        columns,
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
     )
     chosen = choose_protocol(protocol, min_poi_checkins, core=core, negatives=negatives, folds=folds)
     facts = survey(load_dataset(source, quietly=True), chosen)
@@ -54,6 +69,8 @@ def _print_facts(facts: dict[str, Any], protocol: str) -> None:
         "{categories:,} categories, {friendships:,} friendships, {without_position:,} check-ins without a "
         "position.".format(**facts)
     )
+    if facts["terms"]:
+        console.print(f"Terms: {facts['terms']}")
     _print_reading(console, facts)
     shown_split = None
     for name, task in zip(("next", "topk and ctr"), facts["tasks"].values(), strict=True):

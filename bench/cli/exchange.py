@@ -31,6 +31,9 @@ def export_command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Write a split and its queries as Parquet files, for a system outside poimark."""
     from bench.cli.invocation import as_score_command
@@ -40,7 +43,19 @@ def export_command(
     from bench.report.console import make_console
 
     source = options.make_source(
-        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        dataset,
+        data_dir,
+        columns,
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
     )
     chosen = choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds)
     question = pose_question(source, chosen, tasks or [])
@@ -84,6 +99,9 @@ def score_command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Make a leaderboard's row from predictions that were made outside poimark."""
     from bench.cli.output import show_tables
@@ -98,7 +116,19 @@ def score_command(
 
     check_name(name)
     source = options.make_source(
-        dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+        dataset,
+        data_dir,
+        columns,
+        pois,
+        timezone,
+        times_are,
+        dates,
+        city,
+        bbox,
+        friends_before,
+        header,
+        encoding,
+        skip_broken,
     )
     chosen = choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds)
     store = Store(out)

@@ -52,6 +52,9 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Train a model on a whole log, and save it for `recommend`."""
     from rich.text import Text
@@ -64,7 +67,21 @@ def command(
     messages = make_console(stderr=True)
     fit = Fit(
         model,
-        options.make_source(dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before),
+        options.make_source(
+            dataset,
+            data_dir,
+            columns,
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
+        ),
         task=task,
         target_time=target_time,
         min_poi_checkins=min_poi_checkins,

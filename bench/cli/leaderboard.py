@@ -34,6 +34,7 @@ def command(
 ) -> None:
     """Print the leaderboards of stored results. It needs no data, and trains nothing."""
     from bench.cli.output import show_tables
+    from bench.data.registry import expand_groups
     from bench.evaluate.metrics import find_metric
     from bench.report.leaderboard_tables import leaderboard_tables
     from bench.report.overall import overall_rankings, overall_records, overall_table
@@ -50,7 +51,7 @@ def command(
         proposed=ours,
         slices=slices,
         beyond=beyond,
-        side_by_side=len(datasets or []) > 1,
+        side_by_side=len(expand_groups(datasets or [])) > 1,
     )
     leaderboards = view.select(stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol))
     if overall and as_json:

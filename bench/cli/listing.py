@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from bench.cli import options
-from bench.data.builtin import SUMMARIES
+from bench.data.registry import dataset_summaries
 from bench.protocol.builtin import protocol_summaries
 from bench.protocol.tasks import TASKS
 from bench.registry import families, find_model, registered_models
@@ -31,7 +31,7 @@ def _show_everything(as_json: bool) -> None:
     others = {
         "task": {name: task.question for name, task in TASKS.items()},
         "protocol": protocol_summaries(),
-        "dataset": SUMMARIES,
+        "dataset": dataset_summaries(),
     }
     if as_json:
         listed = [{"name": name, "summary": summary, "tasks": tasks} for name, (summary, tasks) in models.items()]

@@ -21,11 +21,14 @@ DataDir = Annotated[Path | None, _reading("DIR", "Where to look for datasets fir
 Columns = Annotated[list[str] | None, _reading("ROLE=NAME", "Name a column: poi=store_no.", "--column")]
 Pois = Annotated[Path | None, _reading("FILE", "A table of places, with positions, categories or names.")]
 Timezone = Annotated[str | None, _reading("ZONE", "The local time zone, such as Europe/Paris.")]
-TimesAre = Annotated[str | None, _reading("local|utc", "What times without a zone are: local.")]
+TimesAre = Annotated[str | None, _reading("local|utc", "What the digits of the times are. Without a zone: local.")]
 Dates = Annotated[str | None, _reading("ORDER", "day-first or month-first, if the dates fit both.")]
 City = Annotated[str | None, _reading("NAME", "Only this city of Yelp.")]
 Bbox = Annotated[str | None, _reading("S,W,N,E", "Only the check-ins in this box, in degrees.")]
 FriendsBefore = Annotated[str | None, _reading("DATE", "All friendships were made before this day.")]
+Header = Annotated[str | None, _reading("NAMES", "For a file without a header: user,poi,time. - skips a column.")]
+Encoding = Annotated[str | None, _reading("NAME", "That of a file which is not Unicode, such as gbk.")]
+SkipBroken = Annotated[bool, _reading(None, "Leave out broken rows, however many there are.", "--skip-broken")]
 
 _protocol = partial(_in_panel, "The protocol")
 Protocol = Annotated[str, _protocol("NAME|FILE", "A name from `list`, such as published or loo, or a Python file.")]
@@ -75,6 +78,9 @@ def make_source(
     city: str | None,
     bbox: str | None,
     friends_before: str | None,
+    header: str | None,
+    encoding: str | None,
+    skip_broken: bool,
 ) -> "Source":
     """From the options for reading, as they were typed."""
     from bench.data.source import Source
@@ -83,7 +89,21 @@ def make_source(
     roles = {role.lower(): name for role, name in named.items()}
     box = parse_numbers(bbox, "--bbox takes SOUTH,WEST,NORTH,EAST")
     clock = times_are and times_are.lower()
-    return Source(dataset, data_dir, roles, pois, timezone, clock, dates, city, box, friends_before)
+    return Source(
+        dataset,
+        data_dir,
+        roles,
+        pois,
+        timezone,
+        clock,
+        dates,
+        city,
+        box,
+        friends_before,
+        header or (),
+        encoding,
+        skip_broken,
+    )
 
 
 def check_one_format(as_json: bool, output_format: str | None, to: Path | None) -> None:

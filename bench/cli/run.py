@@ -56,6 +56,9 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Train and score models, and print their leaderboards."""
     from bench.cli.output import show_tables
@@ -77,7 +80,19 @@ def command(
         models=models or [],
         all_models=all_models,
         source=options.make_source(
-            None, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+            None,
+            data_dir,
+            columns,
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
         ),
         tasks=tasks or [],
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),

@@ -48,6 +48,9 @@ def _command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     from bench.cli.output import check_format, show_tables
     from bench.cli.progress import finish, watch
@@ -71,7 +74,19 @@ def _command(
     request = Request(
         models=[model],
         source=options.make_source(
-            dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+            dataset,
+            data_dir,
+            columns,
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
         ),
         tasks=tasks or [],
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),

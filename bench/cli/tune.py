@@ -49,6 +49,9 @@ def command(
     city: options.City = None,
     bbox: options.Bbox = None,
     friends_before: options.FriendsBefore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    skip_broken: options.SkipBroken = False,
 ) -> None:
     """Search models' settings on validation data. `run` then uses the best ones."""
     from bench.cli.progress import watch_tuning
@@ -65,7 +68,19 @@ def command(
         models=models or [],
         all_models=all_models,
         source=options.make_source(
-            dataset, data_dir, columns, pois, timezone, times_are, dates, city, bbox, friends_before
+            dataset,
+            data_dir,
+            columns,
+            pois,
+            timezone,
+            times_are,
+            dates,
+            city,
+            bbox,
+            friends_before,
+            header,
+            encoding,
+            skip_broken,
         ),
         tasks=tasks or [],
         protocol=choose_protocol(protocol, min_poi_checkins, target_time, core, negatives, folds),

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from bench.data.columns import ROLES
+from bench.data.ingest.columns import ROLES
 from bench.errors import InputError, unknown_name
 
 TableLike: TypeAlias = "str | Path | pd.DataFrame"
@@ -26,13 +26,18 @@ class Source:
     pois: "TableLike | None" = None
     timezone: str | None = None
     times_are: str | None = None
-    """`local` or `utc`, for times that have no zone."""
+    """`local` or `utc`, for what the digits of the times are."""
     dates: str | None = None
     city: str | None = None
     bbox: Sequence[float] | None = None
     """South, west, north, east."""
     friends_before: str | None = None
     """A day, such as 2024-03-31, before which all friendships are known to have been made."""
+    header: Sequence[str] = ()
+    """The names of the columns, for check-ins without a header. `-` skips one."""
+    encoding: str | None = None
+    skip_broken: bool = False
+    """Whether to leave out broken rows however many there are."""
     known_places: pd.DataFrame | None = None
     """What a saved model knows of places: `lat`, `lon`, `category` and `name` by id. It fills what the data omits."""
 
@@ -56,6 +61,13 @@ class Source:
                     f"--friends-before takes a day like 2024-03-31, not '{self.friends_before}'."
                 ) from error
             object.__setattr__(self, "friends_before", day.isoformat())
+        names = self.header.split(",") if isinstance(self.header, str) else self.header or ()
+        object.__setattr__(self, "header", [name.strip() for name in names])
+        if self.encoding is not None:
+            try:
+                b"a".decode(self.encoding, "ignore")
+            except LookupError as error:
+                raise InputError(f"Unknown encoding '{self.encoding}'. Give a name like gbk or cp1250.") from error
         match self.bbox:
             case None:
                 pass
@@ -72,6 +84,10 @@ class Source:
                 words += [f"--column={role}={column}" for role, column in value.items()]
             elif name == "bbox" and value:
                 words.append(f"--bbox={','.join(map(str, value))}")
+            elif name == "header" and value:
+                words.append(f"--header={','.join(value)}")
+            elif name == "skip_broken" and value:
+                words.append("--skip-broken")
             elif isinstance(value, str | Path):
                 words += [f"--{name.replace('_', '-')}", str(value)]
         return words
@@ -79,6 +95,9 @@ class Source:
     @property
     def conventions(self) -> dict[str, Any]:
         """The choices that were made, and that hold for a later export of the same kind."""
-        chosen = {name: getattr(self, name) for name in ("timezone", "times_are", "dates", "city")}
+        chosen = {
+            name: getattr(self, name)
+            for name in ("timezone", "times_are", "dates", "city", "header", "encoding", "skip_broken")
+        }
         chosen |= {"columns": dict(self.columns), "bbox": list(self.bbox or ())}
         return {name: value for name, value in chosen.items() if value}

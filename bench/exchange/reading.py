@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from bench.data.cells import Cells
-from bench.data.columns import Layout
-from bench.data.formats import read_cells
+from bench.data.ingest.cells import Cells
+from bench.data.ingest.columns import Layout
+from bench.data.ingest.formats import read_cells
 from bench.data.source import TableLike
 from bench.errors import InputError
 from bench.evaluate.metric import MISS

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.data.registry import builtin_datasets
 from bench.errors import InputError
 from bench.registry import find_model
 from bench.report.leaderboard import Leaderboard
-
-_DATA = {"nyc": "foursquare", "tky": "foursquare", "gowalla": "gowalla"}
 
 
 def references_of(group: Sequence[Leaderboard]) -> dict[str, str]:
@@ -22,12 +21,13 @@ def references_of(group: Sequence[Leaderboard]) -> dict[str, str]:
         key = result.model.partition(":")[0]
         found |= {key: entries[key]} if key in entries else {}
         found |= {"optuna": ours["optuna"]} if result.tuning else {}
-    keys = [data_key(each) for each in group] + ["randomisation", "confidence_set"]
+    keys = [key for each in group for key in data_keys(each)] + ["randomisation", "confidence_set"]
     return found | {key: ours[key] for key in keys if key}
 
 
-def data_key(leaderboard: Leaderboard) -> str:
-    return "" if leaderboard.test_set.origin == "own data" else _DATA.get(leaderboard.test_set.dataset, "")
+def data_keys(leaderboard: Leaderboard) -> Sequence[str]:
+    spec = builtin_datasets().get(leaderboard.test_set.dataset)
+    return spec.citations if spec and leaderboard.test_set.origin != "own data" else ()
 
 
 def _entries(beside: Path) -> dict[str, str]:

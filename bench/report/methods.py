@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bench.protocol.tasks import TASKS
 from bench.report.captions import LOOKS_AHEAD, seeds_of, tuning_of
-from bench.report.citations import data_key
+from bench.report.citations import data_keys
 from bench.report.leaderboard import Leaderboard, Row
 from bench.run.records import protocol_of
 from bench.stats.users import FLIPS, RESAMPLES
@@ -48,7 +48,7 @@ def _setting(group: Sequence[Leaderboard], rows: list[Row], references: Mapping[
 
 def _data(leaderboard: Leaderboard, references: Mapping[str, str]) -> str:
     test_set = leaderboard.test_set
-    name = test_set.dataset + _cite(data_key(leaderboard), references)
+    name = test_set.dataset + "".join(_cite(key, references) for key in data_keys(leaderboard))
     if test_set.origin == "simulated":
         name += " (simulated)"
     return (

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bench.data.datasets import Dataset
-from bench.data.dates import DAY
+from bench.data.ingest.dates import DAY
+from bench.data.ingest.times import by_hour
 from bench.data.log import period_of
-from bench.data.times import by_hour
 from bench.errors import InputError
 from bench.kit import Checkins
 from bench.kit.queries import training_rows
@@ -27,7 +27,8 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
     tasks = _of_tasks(dataset, protocol)
     reading = dataset.reading
     remarks = [
-        *reading.remarks,
+        *reading.on_columns(),
+        *dict.fromkeys(reading.remarks),
         *remarks_on_unused_data(dataset, protocol),
         *_outlying_dates(log.time),
         *_small_catalogues(tasks),
@@ -46,6 +47,9 @@ def survey(dataset: Dataset, protocol: Protocol) -> dict[str, Any]:
         "without_position": int(np.isnan(log.lat).sum()),
         "period": period_of(log.time),
         "columns": reading.columns,
+        "unused_columns": reading.unused,
+        "layouts": reading.layouts,
+        "terms": dataset.terms,
         "times": reading.times,
         "skipped": [vars(fault) | {"message": str(fault)} for fault in reading.skipped],
         "by_hour": by_hour(log.time + log.offset).tolist(),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bench.data.registry import expand_groups
 from bench.errors import InputError, unknown_name
 from bench.protocol.protocol import Protocol
 from bench.protocol.registry import DEFAULT_PROTOCOL, builtin_protocols, find_protocol, is_file_name
@@ -34,7 +35,11 @@ def stored_leaderboards(
             and (not dataset or _is_named(test_set, dataset))
         ]
 
-    groups = [matching(own, dataset) or matching(shipped, dataset) for dataset in datasets or [""]]
+    def named(dataset: str) -> list[TestSet]:
+        """Of a group, those of its datasets that have results."""
+        return [each for name in expand_groups([dataset]) for each in matching(own, name) or matching(shipped, name)]
+
+    groups = [named(dataset) for dataset in datasets or [""]]
     if not all(groups):
         held = sorted({f"{test_set.dataset} {test_set.protocol} {test_set.task}" for test_set in own + shipped})
         raise InputError(f"No results in {store.root} match. It has: {'; '.join(held)}.")

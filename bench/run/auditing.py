@@ -1,6 +1,7 @@
 """A model's audit, in a process of its own."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -29,6 +30,8 @@ def audit_model(
     check_preset(preset)
     spec = find_model(model)
     dataset = None if source.dataset is None else load_dataset(source)
+    if dataset:
+        dataset = replace(dataset, spec=dataset.spec and replace(dataset.spec, read=None))  # A user's cannot be sent.
     # The functions of a user's protocol cannot be imported there, so they go by value.
     arguments = (spec, preset, dict(changes), dataset, cloudpickle.dumps(protocol))
     try:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.data.dates import DAY
-from bench.data.times import by_hour
+from bench.data.ingest.dates import DAY
+from bench.data.ingest.times import by_hour
 from bench.kit import Checkins, Model, Queries
 from bench.kit.exhibits import CaseStudy, Embeddings, Facts
 from bench.kit.geo import KM_PER_DEGREE

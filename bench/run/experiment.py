@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from bench.data.builtin import SUMMARIES
+from bench.data.registry import expand_groups, is_builtin
 from bench.data.source import Source, TableLike
 from bench.errors import InputError, unknown_name
 from bench.protocol.protocol import Protocol
@@ -32,6 +32,9 @@ class _Dataset(_Section):
     city: str | None = None
     bbox: list[float] | None = None
     friends_before: str | None = None
+    header: str | list[str] = []
+    encoding: str | None = None
+    skip_broken: bool = False
 
 
 class _Protocol(_Section):
@@ -106,7 +109,10 @@ def read_experiment(path: Path, data_dir: str | Path | None) -> list[Request]:
         for each in experiment.models
     ]
     protocols = [_protocol(each, folder) for each in experiment.protocols]
-    sources = [_source(each, folder, data_dir) for each in experiment.datasets]
+    datasets = [
+        each.model_copy(update={"name": name}) for each in experiment.datasets for name in expand_groups([each.name])
+    ]
+    sources = [_source(each, folder, data_dir) for each in datasets]
     return [
         Request(
             models=models,
@@ -156,7 +162,7 @@ def _protocol(given: _Protocol, folder: Path) -> Protocol:
 
 def _source(given: _Dataset, folder: Path, data_dir: str | Path | None) -> Source:
     beside = folder / Path(given.name).expanduser()
-    is_beside = given.name.lower() not in SUMMARIES and beside.exists()
+    is_beside = not is_builtin(given.name) and beside.exists()
     return Source(
         dataset=beside if is_beside else given.name,
         data_dir=data_dir,

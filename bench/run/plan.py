@@ -128,9 +128,9 @@ class Job:
         elif self.adopted:
             effort = self.adopted.effort | {"adopted_from": self.adopted.protocol}
         figures = {}
-        if self.is_as_in_papers and self.dataset.origin == "official":
+        if self.is_as_in_papers and self.dataset.spec and self.dataset.origin == "official":
             figures = published_figures(
-                self.model.spec, self.info, self.dataset.official, task, self.protocol.target_time
+                self.model.spec, self.info, self.dataset.spec.name, task, self.protocol.target_time
             )
         notes = [self.info.note, "" if self.has_tuned_defaults or self.tuning else _WITHOUT_TUNED_DEFAULTS]
         return {

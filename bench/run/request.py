@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from bench.data.registry import expand_groups
 from bench.data.source import Source, TableLike
 from bench.errors import InputError
 from bench.protocol.protocol import Protocol
@@ -83,7 +84,7 @@ class Request:
 
     def on_each(self, datasets: Sequence[TableLike]) -> list["Request"]:
         """The same request on each of these datasets, or on its own if there are none."""
-        distinct = {each if isinstance(each, str | Path) else id(each): each for each in datasets}
+        distinct = {each if isinstance(each, str | Path) else id(each): each for each in expand_groups(datasets)}
         return [replace(self, source=replace(self.source, dataset=each)) for each in distinct.values()] or [self]
 
     def requested_models(self) -> list[RequestedModel]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.data.times import instants_in, offsets_in, rows_by_zone
+from bench.data.ingest.times import instants_in, offsets_in, rows_by_zone
 from bench.kit.checkins import DAY_SECONDS
 from bench.serve.history import History
 

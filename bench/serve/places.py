@@ -1,17 +1,18 @@
 """What a saved model knows of each place, as a table by id. It outlives the export that told of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bench.data.columns import Layout
-from bench.data.formats import read_cells
+from bench.data.ingest.formats import read_cells
+from bench.data.ingest.layouts import ID_ON_EACH_LINE
+from bench.data.ingest.tables import place_details, places_layout
 from bench.data.log import Log
 from bench.data.reading import Reading
 from bench.data.source import TableLike
-from bench.data.tables import place_details
 from bench.errors import InputError
 from bench.kit.checkins import most_frequent
 from bench.kit.geo import central_positions
@@ -56,7 +57,8 @@ def read_place_list(places: "TableLike | Iterable[str]", columns: Mapping[str, s
     if not isinstance(places, str | Path | pd.DataFrame):
         return pd.DataFrame(index=pd.Index(list(dict.fromkeys(map(as_id, places))), dtype=object))
     reading = Reading()
-    details = place_details(read_cells(places, Layout(("poi",), DETAILS, columns, ("poi",))), reading)
+    layout = places_layout(columns)
+    details = place_details(read_cells(places, replace(layout, known=[*layout.known, ID_ON_EACH_LINE])), reading)
     if reading.skipped:
         raise InputError(f"{reading.skipped[0]} No place on such a list may slip through, so mend that row.")
     return details

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from bench import api
-from bench.data import cells
 from bench.data.datasets import load_dataset
+from bench.data.ingest import cells
 from bench.data.source import Source
 from bench.errors import InputError
 from support import bench, bench_json

@@ -2,7 +2,6 @@
 
 import datetime
 import itertools
-import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,17 +11,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bench.data.cells import LINES_SHOWN, MAX_FIELD_BYTES, Cells
-from bench.data.columns import Layout
-from bench.data.delimited import read_delimited
-from bench.data.files import HEADER_WITHIN_ROWS, MAX_LINE_BYTES, format_suffix, lines_of
+from bench.data.ingest.cells import MAX_FIELD_BYTES, Cells
+from bench.data.ingest.columns import Header, Layout
+from bench.data.ingest.delimited import read_delimited
+from bench.data.ingest.documents import document_records, flattened, is_one_document, json_records
+from bench.data.ingest.files import HEADER_WITHIN_ROWS, MAX_LINE_BYTES, format_suffix, opened
 from bench.data.reading import Fault
 from bench.data.source import TableLike
 from bench.errors import InputError
 
 _BLOCK_ROWS = 50_000
 _MAX_WORKBOOK_BYTES = 2 << 30
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_NO_TABLES = (".pdf", ".html", ".xml", ".pkl", ".py")
 
 
 def read_cells(table: TableLike, layout: Layout) -> Cells:
@@ -31,27 +31,24 @@ def read_cells(table: TableLike, layout: Layout) -> Cells:
     path = Path(table).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    if (suffix := format_suffix(path)) not in READERS:
+    read = READERS.get(format_suffix(path), _read_any_text)
+    if layout.header and read in (_read_json, _read_parquet):
+        raise InputError(f"{path} names its own columns, so it takes no --header. Rename one with --column ROLE=NAME.")
+    return read(path, layout)
+
+
+def _read_any_text(path: Path, layout: Layout) -> Cells:
+    """A file with another suffix, or none, may still be separated text."""
+    with opened(path) as file:
+        is_binary = b"\0" in file.read(1000)
+    if is_binary or format_suffix(path) in _NO_TABLES:
         raise InputError(f"Cannot read {path}: save it as one of {', '.join(READERS)}.")
-    return READERS[suffix](path, layout)
+    return read_delimited(path, layout)
 
 
-def json_records(path: Path, faults: list[Fault]) -> Iterator[dict[str, Any]]:
-    """One for each line, with numbers as they were written; an empty one for a blank or broken line."""
-    broken = []
-    for number, line in enumerate(lines_of(path), start=1):
-        try:
-            record = _DECODER.decode(line.decode("utf-8").removeprefix("\ufeff")) if line.strip() else {}
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            broken.append(number)
-        yield record if isinstance(record, dict) else {}
-    if broken:
-        faults.append(Fault(str(path), broken[:LINES_SHOWN], len(broken), "this is not one JSON object in UTF-8"))
+def record_cells(path: Path, records: Iterable[dict[str, Any]], header: Header) -> Cells:
+    names = header.names
 
-
-def record_cells(path: Path, records: Iterable[dict[str, Any]], names: dict[str, str]) -> Cells:
     def rows() -> Iterator[list[Any]]:
         for number, record in enumerate(records, start=1):
             row = [record.get(name) for name in names.values()]
@@ -61,18 +58,29 @@ def record_cells(path: Path, records: Iterable[dict[str, Any]], names: dict[str,
                 )
             yield row
 
-    return Cells.gather(str(path), names, _blocks(rows()), 1)
+    return Cells.gather(str(path), header, _blocks(rows()), 1)
 
 
-def _read_json_lines(path: Path, layout: Layout) -> Cells:
+def _read_json(path: Path, layout: Layout) -> Cells:
     faults: list[Fault] = []
+    first: Iterable[dict[str, Any]]
+    records: Iterable[dict[str, Any]]
+    if is_one_document(path):
+        first = records = document_records(path, layout.encoding)
+    else:
+        first = itertools.islice(json_records(path, [], layout.encoding), _BLOCK_ROWS)
+        records = json_records(path, faults, layout.encoding)
     # Only the names are kept, since a field that is not used may be large.
-    first = itertools.islice(json_records(path, []), _BLOCK_ROWS)
-    names = list(dict.fromkeys(name for record in first for name in record))
+    names: dict[str, None] = {}
+    is_nested = False
+    for record in first:
+        flat = flattened(record) if dict in map(type, record.values()) else record
+        names |= dict.fromkeys(flat)
+        is_nested = is_nested or flat is not record
     if not names:
-        raise InputError(f"{path} is not JSON Lines: it needs one object on each line.")
-    chosen = {role: names[at] for role, at in layout.assign(names, str(path)).items()}
-    return record_cells(path, json_records(path, faults), chosen).tidied(faults)
+        raise InputError(f"{path} is not JSON Lines, nor a list of objects: it needs one object for each row.")
+    header = layout.read_header(list(names), str(path))
+    return record_cells(path, map(flattened, records) if is_nested else records, header).tidied(faults)
 
 
 def _read_workbook(path: Path, layout: Layout) -> Cells:
@@ -87,15 +95,21 @@ def _read_workbook(path: Path, layout: Layout) -> Cells:
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}") from error
     tops = {name: [[_text(cell) for cell in row] for row in rows[:HEADER_WITHIN_ROWS]] for name, rows in sheets.items()}
+    if layout.header:
+        # The names stand in for a line above the first.
+        tops = {
+            name: [list(layout.header)] for name, rows in sheets.items() if rows and len(rows[0]) == len(layout.header)
+        }
     headers = {name: [at for at, row in enumerate(top) if not layout.missing(row)] for name, top in tops.items()}
-    if not (fitting := [name for name in sheets if headers[name]]):
+    if not (fitting := [name for name in headers if headers[name]]):
         raise layout.no_header(itertools.chain(*tops.values()), str(path))
     if len(fitting) > 1:
         raise InputError(f"{path}: the sheets '{fitting[0]}' and '{fitting[1]}' could both be meant. Keep one of them.")
-    sheet, header = fitting[0], headers[fitting[0]][0]
-    roles = layout.assign(names := tops[sheet][header], str(path))
-    rows = ([row[at] for at in roles.values()] for row in sheets[sheet][header + 1 :])
-    return Cells.gather(str(path), {role: names[at] for role, at in roles.items()}, _blocks(rows), header + 2).tidied()
+    sheet, line = fitting[0], headers[fitting[0]][0]
+    header = layout.read_header(tops[sheet][line], str(path))
+    skipped = 0 if layout.header else line + 1
+    rows = ([row[at] for at in header.positions.values()] for row in sheets[sheet][skipped:])
+    return Cells.gather(str(path), header, _blocks(rows), skipped + 1).tidied()
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -111,14 +125,20 @@ def _read_parquet(path: Path, layout: Layout) -> Cells:
 
     try:
         file = pyarrow.parquet.ParquetFile(path)
-        names = file.schema_arrow.names
-        chosen = {role: names[at] for role, at in layout.assign(names, str(path)).items()}
+        # A geometry in binary has a role's name, but no text.
+        names = [f"{each.name} (binary)" if _is_wkb(each) else each.name for each in file.schema_arrow]
+        header = layout.read_header(names, str(path))
+        chosen = header.names
         _check_column_sizes(file.metadata, list(chosen.values()), path)
         batches = file.iter_batches(columns=list(chosen.values()))
         blocks = ([_typed_text(batch[name]) for name in chosen.values()] for batch in batches)
-        return Cells.gather(str(path), chosen, blocks, 1).tidied()
+        return Cells.gather(str(path), header, blocks, 1).tidied()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from error
+
+
+def _is_wkb(column: pa.Field) -> bool:
+    return column.name.lower().startswith("geom") and "binary" in str(column.type)
 
 
 def _check_column_sizes(metadata: Any, names: list[str], path: Path) -> None:
@@ -135,14 +155,14 @@ def _read_frame(frame: pd.DataFrame, layout: Layout) -> Cells:
     if levels := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(levels)
     names = list(map(str, frame.columns))
-    roles = layout.assign(names, "the DataFrame")
+    header = layout.read_header(list(layout.header) if len(layout.header) == len(names) else names, "the DataFrame")
     columns = [
         _object_text(column.astype(object).where(column.notna(), None))
-        if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype)
+        if column.dtype == object or column.dtype.name in ("category", "geometry")
         else _typed_text(pa.array(column))
-        for column in (frame.iloc[:, at] for at in roles.values())
+        for column in (frame.iloc[:, at] for at in header.positions.values())
     ]
-    return Cells.gather("the DataFrame", {role: names[at] for role, at in roles.items()}, [columns], 1).tidied()
+    return Cells.gather("the DataFrame", header, [columns], 1).tidied()
 
 
 def _blocks(rows: Iterator[Sequence[Any]]) -> Iterator[list[pa.Array]]:
@@ -186,8 +206,8 @@ def _text(value: Any) -> str:
 
 
 READERS: dict[str, Callable[[Path, Layout], Cells]] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".inter", ".item", ".dyna", ".geo"), read_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json", ".geojson"), _read_json),
     ".parquet": _read_parquet,
     **dict.fromkeys((".xlsx", ".xls", ".ods"), _read_workbook),
 }

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -63,9 +64,22 @@ def encoding_of(path: Path) -> str:
     sample = sample.removesuffix(b"\n" * (len(sample) % 2))  # In UTF-16, that is half a character.
     found = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
     if not found:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV in UTF-8.")
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Latin-1. Name its encoding, as in --encoding gbk, "
+            "or save it as UTF-8."
+        )
     # Other text is hardly ever valid UTF-8, but the library's score may still prefer a garbled reading.
     return max(found, key=lambda match: match.encoding == "utf_8").encoding
+
+
+def file_beside(path: Path, part: str, pattern: str) -> Path | None:
+    """The file in the same folder whose name is this one's, with `part` replaced by something of that pattern."""
+    found = re.search(part, path.name, re.IGNORECASE)
+    if found is None:
+        return None
+    wanted = re.escape(path.name[: found.start()]) + pattern + re.escape(path.name[found.end() :])
+    others = (each for each in sorted(path.parent.iterdir()) if each.is_file())
+    return next((each for each in others if re.fullmatch(wanted, each.name, re.IGNORECASE)), None)
 
 
 def lines_of(path: Path) -> Iterator[bytes]:

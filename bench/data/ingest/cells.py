@@ -1,13 +1,15 @@
 """Text cells of a table, turned into typed columns. A bad cell is reported with its line."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bench.data.ingest.columns import Header
+from bench.data.ingest.layouts import KnownLayout
 from bench.data.reading import Fault, Reading
 from bench.errors import InputError
 
@@ -26,16 +28,17 @@ class Cells:
     names: Mapping[str, str]
     """Each role's column."""
     faults: list[Fault] = field(default_factory=list)
+    header: Header = field(default_factory=lambda: Header.of({}))
+    remarks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._sound = np.ones(len(self.frame), bool)
         self._rows = len(self.frame) + sum(fault.count for fault in self.faults)
 
     @classmethod
-    def gather(
-        cls, table: str, names: Mapping[str, str], blocks: Iterable[Sequence[pa.Array]], first_line: int
-    ) -> "Cells":
-        """From blocks of text columns, which stand in the order of `names`. Rows are numbered as they come."""
+    def gather(cls, table: str, header: Header, blocks: Iterable[Sequence[pa.Array]], first_line: int) -> "Cells":
+        """From blocks of text columns, in the order of the header's roles. Rows are numbered as they come."""
+        names = header.names
         chunks = []
         rows = 0
         for block in blocks:
@@ -50,14 +53,31 @@ class Cells:
                     )
         columns = (pa.chunked_array([chunk[at] for chunk in chunks], pa.large_string()) for at in range(len(names)))
         frame = pd.DataFrame(dict(zip(names, map(pd.arrays.ArrowStringArray, columns), strict=True)))
-        return cls(table, frame.set_axis(pd.RangeIndex(first_line, first_line + rows)), names)
+        return cls(table, frame.set_axis(pd.RangeIndex(first_line, first_line + rows)), names, header=header)
 
     def tidied(self, faults: Sequence[Fault] = ()) -> "Cells":
         """Without empty rows and repeats of the header, and with the faults that were found in splitting it."""
         idle = np.ones(len(self.frame), bool)
         for role, name in self.names.items():
             idle &= (self.frame[role] == name.strip()).fillna(True).to_numpy(bool)
-        return Cells(self.table, self.frame[~idle] if idle.any() else self.frame, self.names, list(faults))
+        frame = self.frame[~idle] if idle.any() else self.frame
+        if self.known and self.known.mend:
+            frame = self.known.mend(frame)
+        return replace(self, frame=frame, faults=list(faults))
+
+    @property
+    def known(self) -> KnownLayout | None:
+        return self.header.known
+
+    @property
+    def is_sound(self) -> np.ndarray:
+        """For each row, whether no fault has been found in it so far."""
+        return self._sound
+
+    def leave_unused(self, role: str) -> None:
+        """For a column that has a role's name, but turns out to hold something else."""
+        self.names = {each: name for each, name in self.names.items() if each != role}
+        self.frame = self.frame.drop(columns=role, errors="ignore")
 
     def __contains__(self, role: str) -> bool:
         return role in self.frame
@@ -72,14 +92,23 @@ class Cells:
             shown = "" if pd.isna(value) else f" {value[:60]!r}"
             self.faults.append(Fault(self.table, lines, len(rows), f"{role}{shown} {problem}"))
 
-    def settle(self, reading: Reading) -> np.ndarray:
-        """Which rows are sound. A few broken ones are skipped, and many stop the run."""
+    def settle(self, reading: Reading, skips_broken: bool = False) -> np.ndarray:
+        """Which rows are sound. A few broken ones are skipped, and many stop the run unless the user has said so."""
         broken = sum(fault.count for fault in self.faults)
-        if broken > max(self._rows // 100, min(10, self._rows // 10)):
+        are_few = broken <= max(self._rows // 100, min(10, self._rows // 10))
+        if not are_few and not (skips_broken and broken < self._rows):
             worst = max(self.faults, key=lambda fault: fault.count)
-            raise InputError(f"{worst} With {broken:,} of {self._rows:,} rows broken, there are too many to skip.")
+            advice = " To leave them out all the same, give --skip-broken." if broken < self._rows else ""
+            raise InputError(
+                f"{worst} With {broken:,} of {self._rows:,} rows broken, there are too many to skip.{advice}"
+            )
         reading.skipped += self.faults
+        reading.remarks += self.remarks
         reading.columns[self.table] = dict(self.names)
+        used = {*self.names.values(), "-"}
+        reading.unused[self.table] = [name.strip() for name in self.header.columns if name.strip() and name not in used]
+        if self.known:
+            reading.layouts[self.table] = self.known.name
         return self._sound
 
     def text(self, role: str) -> pd.Series:
@@ -115,14 +144,6 @@ class Cells:
         stars = text.str.count("[★⭐]").where(lambda count: count > 0)
         values = number.astype(float).fillna(stars).fillna(text.map({"true": 1.0, "false": 0.0}))
         return np.append(values.to_numpy(float), np.nan)[codes]
-
-    def coordinates(self) -> dict[str, pd.Series]:
-        """`lat` and `lon` in degrees. A row with only one of them, or at (0, 0), has no position."""
-        lat, lon = self.numbers("lat"), self.numbers("lon")
-        self.reject(lat.abs() > 90, "lat", "is not between -90 and 90, so lat and lon may be swapped")
-        self.reject(lon.abs() > 180, "lon", "is not between -180 and 180")
-        unplaced = ~(lat.abs() <= 90) | ~(lon.abs() <= 180) | ((lat == 0) & (lon == 0))
-        return {"lat": lat.mask(unplaced), "lon": lon.mask(unplaced)}
 
 
 def matches(text: pd.Series, pattern: str) -> pd.Series:

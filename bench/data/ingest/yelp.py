@@ -5,17 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.data.cells import Cells
-from bench.data.formats import json_records, record_cells
+from bench.data.ingest.cells import Cells
+from bench.data.ingest.columns import Header
+from bench.data.ingest.documents import json_records
+from bench.data.ingest.formats import record_cells
+from bench.data.ingest.tables import checkin_rows
 from bench.data.log import Tables
 from bench.data.reading import Fault, Reading
 from bench.data.source import Source
-from bench.data.tables import checkin_rows
 from bench.errors import InputError, unknown_name
 
 _BUSINESS = {"poi": "business_id", "name": "name", "lat": "latitude", "lon": "longitude", "category": "categories"}
 _REVIEW = {"user": "user_id", "poi": "business_id", "time": "date", "rating": "stars"}
 _CITIES_SHOWN = 40
+
+
+def is_yelp(path: Path) -> bool:
+    """Whether it is the file of reviews. Its companions can be found only by its name."""
+    return path.match("yelp_academic_dataset_review.json*")
 
 
 def read_yelp(reviews: Path, source: Source, reading: Reading) -> Tables:
@@ -27,12 +34,12 @@ def read_yelp(reviews: Path, source: Source, reading: Reading) -> Tables:
     records = json_records(reviews, faults)
     if source.city:
         records = (each if str(each.get("business_id")) in wanted else {} for each in records)
-    rows = checkin_rows(record_cells(reviews, records, _REVIEW).tidied(faults), places, source, reading)
+    rows = checkin_rows(record_cells(reviews, records, Header.of(_REVIEW)).tidied(faults), places, source, reading)
     if not users.exists():
         return rows, None
     pairs = _friendships(users, set(rows["user"]), reading)
     ends = {"user": "user_id", "friend": "friends"}
-    return rows, record_cells(users, pairs, ends).frame
+    return rows, record_cells(users, pairs, Header.of(ends)).frame
 
 
 def _places(path: Path, city: str | None) -> Cells:
@@ -43,7 +50,7 @@ def _places(path: Path, city: str | None) -> Cells:
             cities[own := _plain(str(record.get("city")))] += 1
             yield record | {"categories": _listed(record.get("categories"))} if own == _plain(city or own) else {}
 
-    cells = record_cells(path, records(), _BUSINESS).tidied(faults)
+    cells = record_cells(path, records(), Header.of(_BUSINESS)).tidied(faults)
     if city and not len(cells.frame):
         raise unknown_name("city", city, [name for name, _ in cities.most_common(_CITIES_SHOWN)])
     return cells

@@ -10,12 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from bench.data.cells import Cells, in_ascii_digits, matches
+from bench.data.ingest.cells import Cells, in_ascii_digits, matches
 from bench.data.source import DATE_ORDERS
 from bench.errors import InputError
 
 DAY = 86_400
+UNIX_TIME = "Unix time"
 _UNIX = r"(\d{9,10}|\d{12,13}|\d{15,16}|\d{18,19})([.,]\d+)?"
+_COMPACT = (
+    r"(?P<year>199\d|20[0-4]\d)(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12]\d|3[01])[Tt _-]?(?P<hour>[01]\d|2[0-3])"
+    r"(?:(?P<minute>[0-5]\d)(?:(?P<second>[0-5]\d)(?:\d{3}|[.,]\d+)?)?)?(?:\.0)?(?P<zone>Z|[-+]\d\d:?\d\d)?"
+)
+_SAMPLE, _ENOUGH_TO_TELL = 2000, 8
 _SERIAL, _SERIAL_OF_1970 = r"(3[6-9]|4\d|5[0-4])\d{3}([.,]\d+)?", 25_569  # The years 1998 to 2050.
 _HEAD = r"(?s)^(?P<before>[^:]*?)(?P<hour>\d\d?)$"
 _TAIL = r"(?s)^(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,]\d+)?(?P<after>.*)$"
@@ -40,16 +46,18 @@ class Clocks:
     order: str | None = None
 
 
-def read_clocks(cells: Cells, order: str | None) -> Clocks:
-    """From the column `time`, the column `date`, or the two together."""
-    role = _join_date(cells)
-    text = in_ascii_digits(cells.text(role))
+def read_clocks(cells: Cells, order: str | None, may_be_unix: bool = False, role: str = "") -> Clocks:
+    """From the column `time`, the column `date`, or the two together; or from that of another role.
+
+    `may_be_unix` says that digits which fit both Unix time and a date are Unix time.
+    """
+    role = role or _join_date(cells)
+    text = _with_separators(in_ascii_digits(cells.text(role)), order, may_be_unix, cells, role)
     unix = matches(text, _UNIX)
     if len(text) and unix.mean() > 0.5:
         cells.reject(~unix, role, "is not Unix time, as the other rows are")
-        number = np.where(unix, cells.numbers(role), 1e9)
-        seconds = (number // 1000 ** np.searchsorted([1e11, 1e14, 1e17], number, "right")).astype(np.int64)
-        return Clocks(seconds, np.zeros_like(seconds), np.ones(len(text), bool), "Unix time")
+        seconds = _unix_seconds(np.where(unix, cells.numbers(role), 1e9))
+        return Clocks(seconds, np.zeros_like(seconds), np.ones(len(text), bool), UNIX_TIME)
     if len(text) and (serial := matches(text, _SERIAL)).mean() > 0.9:
         cells.reject(~serial, role, "is not a spreadsheet's day number, as the other rows are")
         seconds = np.round((np.where(serial, cells.numbers(role), 0) - _SERIAL_OF_1970) * DAY).astype(np.int64)
@@ -74,6 +82,50 @@ def read_clocks(cells: Cells, order: str | None) -> Clocks:
     return Clocks(np.nan_to_num(wall).astype(np.int64), offset[after], has_zone[after] > 0, spelling, order)
 
 
+def _with_separators(text: pd.Series, order: str | None, may_be_unix: bool, cells: Cells, role: str) -> pd.Series:
+    """Times that are written as digits alone, such as 202403311805, in ISO's form. Others stay as they are."""
+    sample = text.iloc[:: len(text) // _SAMPLE + 1].dropna()
+    if not len(sample) or (matches(sample, _COMPACT).mean() <= 0.5 and not matches(sample, _UNIX).all()):
+        return text
+    if matches(sample, _COMPACT).mean() <= 0.5:
+        fits_short_years = matches("20" + sample, _COMPACT).all()
+        if not (fits_short_years and order == "year-first"):
+            if not may_be_unix:
+                _check_unix(sample, fits_short_years, cells, role)
+            return text
+        text = "20" + text
+    parts = pc.extract_regex(pa.array(text, pa.large_string()), f"^{_COMPACT}$")
+    year, month, day, hour, minute, second, zone = (pc.struct_field(parts, at) for at in range(parts.type.num_fields))
+    minute, second = (pc.utf8_lpad(each, 2, "0") for each in (minute, second))
+    pieces = [year, "-", month, "-", day, " ", hour, ":", minute, ":", second, zone, ""]
+    joined = pc.binary_join_element_wise(
+        *(pa.scalar(each, year.type) if isinstance(each, str) else each for each in pieces)
+    )
+    return pd.Series(pd.arrays.ArrowStringArray(joined), text.index).fillna(text)
+
+
+def _check_unix(sample: pd.Series, fits_short_years: bool, cells: Cells, role: str) -> None:
+    """Digits are not taken for Unix time if they spell dates too, or if that would put them where no check-in is."""
+    seconds = _unix_seconds(sample.str.replace(",", ".").astype(float).to_numpy())
+    year = 1970 + int(np.median(seconds) // (365.25 * DAY))
+    is_seconds = sample.str.len().max() < 12
+    is_likely = year <= datetime.date.today().year + 1 and (is_seconds or year >= 1990)
+    if is_likely and not (fits_short_years and sample.nunique() >= _ENOUGH_TO_TELL):
+        return
+    remedy = "Write them like 2024-03-31 18:05:00"
+    if fits_short_years:
+        remedy = "If they are YYMMDDhhmm, with or without seconds, give --dates year-first"
+    raise InputError(
+        f"{cells.table}, line {sample.index[0]}: {role} '{sample.iloc[0]}' may be a date without separators, since as "
+        f"Unix time these rows would lie around {year}. {remedy}. If they are Unix time, give --times-are utc."
+    )
+
+
+def _unix_seconds(number: np.ndarray) -> np.ndarray:
+    """From seconds, or from thousandths, millionths or billionths of them."""
+    return (number // 1000 ** np.searchsorted([1e11, 1e14, 1e17], number, "right")).astype(np.int64)
+
+
 def _join_date(cells: Cells) -> str:
     """The role that now holds the whole time."""
     if "time" not in cells:
@@ -81,12 +133,23 @@ def _join_date(cells: Cells) -> str:
     if "date" in cells:
         # A spreadsheet puts a day of its own before a bare time, and midnight after a bare date.
         clock = cells.frame["time"].str.replace(r"^1899-12-3[01][T ]", "", regex=True)
+        if len(clock) and matches(clock, r"\d{1,6}").mean() > 0.9:
+            clock = _with_colons(clock, cells)
         if matches(clock, r"\d\d?:\d\d[^/]{0,20}").mean() > 0.5:
             date = cells.text("date").str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "", regex=True)
             cells.frame = cells.frame.assign(time=date + " " + clock)
         else:
-            cells.names = {role: name for role, name in cells.names.items() if role != "date"}
+            cells.leave_unused("date")
     return "time"
+
+
+def _with_colons(clock: pd.Series, cells: Cells) -> pd.Series:
+    """Times of day as hours, hhmm or hhmmss. A spreadsheet drops their leading zeros, so the longest tells which."""
+    if matches(cells.frame["time"], _SERIAL).all() and not matches(clock, r"\d?\d[0-5]\d[0-5]\d").all():
+        return clock  # They are day numbers, and hold the date themselves.
+    digits = 2 * ((int(clock.str.len().max()) + 1) // 2)
+    padded = clock.str.pad(digits, fillchar="0").str.pad(6, side="right", fillchar="0")
+    return padded.str[:2] + ":" + padded.str[2:4] + ":" + padded.str[4:]
 
 
 def _split(text: pd.Series) -> tuple[_Numbered, np.ndarray, _Numbered]:

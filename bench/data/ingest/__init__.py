@@ -1,0 +1,1 @@
+"""Reading users' files, and the layouts in which the field keeps its data."""
