@@ -32,6 +32,7 @@ class FlashbackSettings(SoftmaxSequenceSettings):
     """The rate λ_t, for each day."""
     distance_decay: NonNegativeFloat = 100
     """The rate λ_s, for each degree."""
+    validate_every: PositiveInt = 3
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -81,7 +82,7 @@ class Flashback(SoftmaxSequenceModel):
     settings: FlashbackSettings
     title = "Flashback"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 50
 
     def note(self) -> str:

@@ -6,10 +6,12 @@ every candidate is new to the user, so only the second term is left.
 
 import numpy as np
 
-from bench.kit import Checkins, Context, Model, Queries
+from bench.kit import Checkins, Context, Queries
+from bench.kit.ragged import Ragged
+from bench.kit.sparse_scores import SparseModel, SparseScores
 
 
-class Frequency(Model):
+class Frequency(SparseModel):
     title = "Frequency"
     tasks = ("next", "topk", "ctr")
     version = 1
@@ -19,5 +21,7 @@ class Frequency(Model):
     def fit(self, train: Checkins, context: Context) -> None:
         self._share = train.popularity / len(train)
 
-    def score(self, queries: Queries) -> np.ndarray:
-        return queries.sum_by_poi(queries.history()) + self._share
+    def score_sparsely(self, queries: Queries) -> SparseScores:
+        history = queries.history()
+        pois = Ragged(history.offsets, queries.log.poi[history.values])
+        return SparseScores(self._share, pois, np.ones(len(pois.values)))

@@ -29,8 +29,11 @@ from bench.kit import Checkins, Context, Trial
 from bench.kit.checkins import DAY_SECONDS
 from bench.kit.dropout import Dropout
 from bench.kit.graphs import SparseMatrix, incidence, normalise_rows
+from bench.kit.jit import compiled
 from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, sinusoids, to_tensor
+from bench.kit.next_poi import SoftmaxModel
 from bench.kit.precision import product_dtype
+from bench.kit.sampled_softmax import Candidates
 from bench.kit.sequences import SequenceBatch, SequenceModel, SoftmaxSequenceSettings
 from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Share
@@ -161,6 +164,30 @@ class TransitionAttentionMap(nn.Module):
         extra = (on_edges * to_tensor(edges.data, terms.device)).to(dtype)
         return columns.index_put_((column, row), extra, accumulate=True).T
 
+    def entries(self, terms: Tensor, sources: np.ndarray, candidates: Candidates) -> Tensor:
+        """The (sources, columns) entries of Φ at each source's candidates."""
+        flow = self.flow_rows
+        factors = _one_plus_entries(flow.indptr, flow.indices, flow.data, sources, candidates.pois)
+        leaving = lookup(terms, to_tensor(sources, terms.device))[:, :1]
+        return F.leaky_relu(leaving + candidates.take(terms[:, 1]), _SLOPE) * to_tensor(factors, terms.device)
+
+
+@compiled()
+def _one_plus_entries(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """1 + Â[rows[i], wanted[i, j]]. Spreading out one row at a time is far faster than SciPy's search."""
+    found = np.empty(wanted.shape, np.float32)
+    spread = np.ones(len(starts), np.float32)
+    for at, row in enumerate(rows):
+        for entry in range(starts[row], starts[row + 1]):
+            spread[columns[entry]] += values[entry]
+        for place in range(wanted.shape[1]):
+            found[at, place] = spread[wanted[at, place]]
+        for entry in range(starts[row], starts[row + 1]):
+            spread[columns[entry]] = 1
+    return found
+
 
 class Time2Vec(nn.Module):
     """Maps (...) times τ to (..., width) vectors. Each entry is sin(ωτ + φ), except the last, which is ωτ + φ."""
@@ -207,9 +234,10 @@ class _Network(nn.Module):
         time_category = torch.cat([time, self.categories(windows.category)], dim=2)
         states = torch.cat([self.user_poi_fusion(user_poi), self.time_category_fusion(time_category)], dim=2)
         states = self.dropout(states * states.shape[2] ** 0.5 + sinusoids(states))
-        for layer in self.layers:
+        *earlier, last = self.layers
+        for layer in earlier:
             states = layer(states, causal_mask(states))
-        return batch.pick(states)
+        return last(states, causal_mask(states), batch.positions)
 
 
 def _time_of_day(local_time: Tensor) -> Tensor:
@@ -217,12 +245,12 @@ def _time_of_day(local_time: Tensor) -> Tensor:
     return local_time % DAY_SECONDS // 1800 / 48
 
 
-class GetNext(SequenceModel):
+class GetNext(SequenceModel, SoftmaxModel):
     settings: GetNextSettings
     network: _Network
     title = "GETNext"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 110
     within_trajectory = True
 
@@ -237,16 +265,24 @@ class GetNext(SequenceModel):
         network = self.network
         log = self.queries.log
         rows = self._target_rows[samples]
-        hidden = network.gcn()
-        terms = network.attention_map()
-        states = network(batch, hidden)
-        shifts = network.attention_map.rows(terms, log.poi[self.queries.last[samples]])
-        output = network.output
-        targets = self.tensor(self.targets[samples])
-        poi_loss = softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing, shifts)
+        states = network(batch, network.gcn())
         time_loss = F.mse_loss(network.next_time(states)[:, 0], _time_of_day(self.tensor(log.local_time[rows])))
         category_loss = F.cross_entropy(network.next_category(states), self.tensor(log.category[rows]))
-        return poi_loss + _TIME_LOSS_WEIGHT * time_loss + category_loss
+        return self._poi_loss(states, samples) + _TIME_LOSS_WEIGHT * time_loss + category_loss
+
+    def _poi_loss(self, states: Tensor, samples: np.ndarray) -> Tensor:
+        attention_map = self.network.attention_map
+        output = self.network.output
+        smoothing = self.settings.label_smoothing
+        sources = self.queries.log.poi[self.queries.last[samples]]
+        candidates = self.draw_candidates(samples)
+        if candidates is None:
+            shifts = attention_map.rows(attention_map(), sources)
+            targets = self.tensor(self.targets[samples])
+            return softmax_loss(states, output.weight, targets, output.bias, smoothing, shifts)
+        shifts = attention_map.entries(attention_map(), sources, candidates)
+        logits = candidates.logits(states, output.weight) + candidates.take(output.bias)
+        return candidates.loss(logits + shifts, smoothing)
 
     def prepare_scoring(self) -> None:
         self._hidden = self.network.gcn()

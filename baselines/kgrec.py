@@ -14,24 +14,22 @@ Departures from the authors' code: every relation is trained, where theirs drops
 triples is capped on small graphs.
 """
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy import sparse
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
-from bench.kit.attention import attend, dots
+from bench.kit.attention import attend, dots, mean_of, sum_of
 from bench.kit.bpr import bpr_loss
 from bench.kit.dropout import Dropout
-from bench.kit.graphs import Lists, SparseMatrix, bipartite, normalise_rows
+from bench.kit.graphs import Lists, bipartite, normalise_rows
 from bench.kit.knowledge import RELATIONS, poi_attributes
-from bench.kit.layers import rows_of, to_tensor, unit_rows, xavier_table
+from bench.kit.layers import lookup, to_tensor, unit_rows, xavier_table
 from bench.kit.pairwise import PairwiseModel
-from bench.kit.ragged import Ragged
 from bench.kit.training import DropRate, TrainingSettings
 
 _HEADS = 2
@@ -67,8 +65,24 @@ class KgRecSettings(TrainingSettings):
         }
 
 
+class _Triples(NamedTuple):
+    """Some triples on the device, ordered by head."""
+
+    head: Tensor
+    tail: Tensor
+    relation: Tensor
+
+    def take(self, chosen: Tensor) -> "_Triples":
+        """The triples at these positions, which may come in any order."""
+        in_order = chosen.sort().values
+        return _Triples(*(column[in_order] for column in self))
+
+
 class _Network(nn.Module):
-    """Entities are POIs, then attributes. A triple's relation follows from its attribute and its direction."""
+    """Entities are POIs, then attributes. A triple's relation follows from its attribute and its direction.
+
+    Each step's choices by importance have fixed sizes, so that a GPU can make them without the host waiting.
+    """
 
     relation_of: Tensor
 
@@ -84,8 +98,8 @@ class _Network(nn.Module):
         self.tails = triples.col.astype(np.int64)
         of_attribute = attributes.relation[np.maximum(self.heads, self.tails) - train.n_pois]
         self.triple_relation = of_attribute + len(RELATIONS) * (self.heads >= train.n_pois)
+        self._by_relation = [np.flatnonzero(self.triple_relation == each) for each in range(2 * len(RELATIONS))]
         self.visits = normalise_rows(train.visited).tocoo()
-        self.all_visits = SparseMatrix(self.visits)
         self.register_buffer("relation_of", torch.tensor(attributes.relation), persistent=False)
 
         width = settings.width
@@ -99,49 +113,48 @@ class _Network(nn.Module):
         )
 
     def forward(self) -> Tensor:
-        users, entities = self.encode(np.arange(len(self.heads)), self.all_visits)
+        everything = self._triples(np.arange(len(self.heads)))
+        users, entities = self.encode(everything, np.arange(self.visits.nnz), 1)
         return torch.cat([users, entities[: self.n_pois]])
 
-    def encode(self, triples: np.ndarray, visits: SparseMatrix) -> tuple[Tensor, Tensor]:
+    def encode(self, triples: _Triples, visits: np.ndarray, visit_scale: float) -> tuple[Tensor, Tensor]:
         """The summed layers of the users and of the entities, on the graph of these triples and visits."""
         lists = self._lists(triples)
+        visited = Lists.grouped(
+            self._tensor(self.visits.row[visits]), self._tensor(self.visits.col[visits]), len(self.users)
+        )
+        shares = self._tensor(self.visits.data[visits] * visit_scale).to(self.users)
         as_head, as_tail = self._relation_factors()
         user_total: Tensor = self.users
         entities: Tensor = self.entities
         entity_total = entities
         for _ in range(self.settings.layers):
-            projected = entities @ self.projection
-            parts = (
-                projected * as_head / (self.settings.width / _HEADS) ** 0.5,
-                projected * as_tail,
-                entities * as_tail,
-            )
+            parts = (*self._queries_and_keys(entities), _with_relations(entities, as_tail))
             query, key, value = (part.unflatten(1, (_HEADS, -1)) for part in parts)
             pooled = attend(query, lists, key, value).flatten(1)
-            user_total = user_total + self._finish(visits(entities[: self.n_pois]))
-            entities = self._finish(pooled * as_head)
+            user_total = user_total + self._finish(sum_of(visited, entities, shares))
+            entities = self._finish(_with_relations(pooled, as_head))
             entity_total = entity_total + entities
         return user_total, entity_total
 
     def loss(self, batch: Tensor) -> Tensor:
         settings = self.settings
-        rng = self.rng
-        triples = self._half_of_each_relation()
-        visits = np.flatnonzero(rng.random(self.visits.nnz) < 0.5)
+        triples = self._triples(self._half_of_each_relation())
+        visits = np.flatnonzero(self.rng.random(self.visits.nnz) < 0.5)
         importance = self._importance(triples)
-        ranked = np.argsort(-(importance + rng.gumbel(size=len(triples))))
-        count = min(settings.masked_triples, len(triples) // 4)
-        hidden = np.zeros(len(triples), bool)
-        hidden[ranked[:count]] = hidden[rng.choice(len(triples), count, replace=False)] = True
+        total = len(importance)
+        ranked = (importance + self._tensor(self.rng.gumbel(size=total))).argsort(descending=True)
+        count = min(settings.masked_triples, total // 4)
+        is_hidden = np.arange(total) < count
+        is_hidden[self.rng.choice(total, count, replace=False)] = True
+        hidden, shown = (triples.take(ranked[self._tensor(np.flatnonzero(each))]) for each in (is_hidden, ~is_hidden))
 
-        users, entities = self.encode(triples[~hidden], self._on_device(self._visit_matrix(visits, 2)))
+        users, entities = self.encode(shown, visits, 2)
         vectors = torch.cat([users, entities[: self.n_pois]])
-        heads, tails, relations = self._rows_of_triples(entities, triples[hidden])
-        reconstruction = F.softplus(-(heads * tails * relations).sum(dim=1)).sum() / max(len(heads), 1)
-        views = (
-            self._knowledge_view(triples[np.sort(ranked[: len(triples) // 2])]),
-            self._visit_view(visits, triples, importance),
-        )
+        heads, tails = lookup(entities, torch.stack([hidden.head, hidden.tail]))
+        products = heads * tails * lookup(self.relations, hidden.relation)
+        reconstruction = F.softplus(-products.sum(dim=1)).sum() / max(len(heads), 1)
+        views = self._knowledge_view(triples.take(ranked[: total // 2])), self._visit_view(visits, triples, importance)
         return (
             bpr_loss(vectors, batch, settings.l2)
             + settings.mask_weight * reconstruction
@@ -149,45 +162,42 @@ class _Network(nn.Module):
         )
 
     def _half_of_each_relation(self) -> np.ndarray:
-        by_relation = (np.flatnonzero(self.triple_relation == each) for each in range(len(self.relations)))
-        return np.sort(np.concatenate([self.rng.choice(each, len(each) // 2, replace=False) for each in by_relation]))
+        halves = [self.rng.choice(each, len(each) // 2, replace=False) for each in self._by_relation]
+        return np.sort(np.concatenate(halves))
 
     @torch.no_grad()
-    def _importance(self, triples: np.ndarray) -> np.ndarray:
+    def _importance(self, triples: _Triples) -> Tensor:
         """The (triples,) rationale scores ρ: the head's degree times the softmax of f over its triples."""
-        heads, tails = (self.entities @ self.projection * factors for factors in self._relation_factors())
-        logits = dots(heads, self._lists(triples), tails) / (_HEADS * (self.settings.width / _HEADS) ** 0.5)
-        weights = np.exp(logits.double().cpu().numpy())
-        head = self.heads[triples]
-        return weights / np.bincount(head, weights)[head] * np.bincount(head)[head]
+        queries, keys = self._queries_and_keys(self.entities)
+        weights = (dots(queries, self._lists(triples), keys) / _HEADS).double().exp()
+        return (weights / _means(weights, triples.head, self.n_entities)[triples.head]).to(keys)
 
-    def _knowledge_view(self, triples: np.ndarray) -> Tensor:
+    def _knowledge_view(self, triples: _Triples) -> Tensor:
         """The (n_pois, width) vectors from the graph of the important triples."""
-        ones = np.ones(len(triples))
-        shape = (self.n_entities,) * 2
-        mean = self._on_device(
-            normalise_rows(sparse.csr_array((ones, (self.heads[triples], self.tails[triples])), shape))
-        )
+        lists = self._lists(triples)
         entities: Tensor = self.entities
         as_head, as_tail = self._relation_factors()
         total = entities
         for _ in range(self.settings.layers):
-            entities = self._finish(as_head * mean(entities * as_tail))
+            entities = self._finish(_with_relations(mean_of(lists, _with_relations(entities, as_tail)), as_head))
             total = total + entities
         return total[: self.n_pois]
 
-    def _visit_view(self, visits: np.ndarray, triples: np.ndarray, importance: np.ndarray) -> Tensor:
+    def _visit_view(self, visits: np.ndarray, triples: _Triples, importance: Tensor) -> Tensor:
         """The (n_pois, width) vectors from half of the visits, drawn by the importance of their POIs."""
-        of_entity = np.zeros(self.n_entities)
-        for ends in (self.heads[triples], self.tails[triples]):
-            counts = np.bincount(ends, minlength=self.n_entities)
-            of_entity += np.where(counts > 0, np.bincount(ends, importance, self.n_entities) / counts.clip(1), 1) / 2
+        as_head, as_tail = (_means(importance, ends, self.n_entities) for ends in (triples.head, triples.tail))
+        of_entity = (as_head + as_tail) / 2
+        user, poi, share = (self._tensor(each[visits]) for each in (self.visits.row, self.visits.col, self.visits.data))
         # The first Gumbel noise is the model's own. The second draws from the softmax without replacement.
-        keys = of_entity[self.visits.col[visits]] + self.rng.gumbel(size=(2, len(visits))).sum(axis=0)
-        spread = self._on_device(bipartite(self._visit_matrix(visits[np.argsort(-keys)[: len(visits) // 2]], 4)))
+        keys = of_entity[poi] + self._tensor(self.rng.gumbel(size=(2, len(visits))).sum(axis=0))
+        drawn = keys.topk(len(visits) // 2, sorted=False).indices
+        ends = torch.stack([user[drawn], poi[drawn] + len(self.users)])
+        owner, order = ends.flatten().sort(stable=True)
         total = nodes = torch.cat([self.users, self.entities[: self.n_pois]])
+        lists = Lists.grouped(owner, ends.flip(0).flatten()[order], len(nodes))
+        weights = 4 * share[drawn].repeat(2)[order].to(nodes)
         for _ in range(self.settings.layers):
-            nodes = self._finish(spread(nodes))
+            nodes = self._finish(sum_of(lists, nodes, weights))
             total = total + nodes
         return total[len(self.users) :]
 
@@ -195,32 +205,42 @@ class _Network(nn.Module):
         """The loss L_contrast between the two views of each POI, with one shuffled negative from each view."""
         one, other = (unit_rows(head(view)) for head, view in zip(self.view_heads, views, strict=True))
         shuffle = torch.randperm(len(one), device=one.device)
-        pairs = ((one, other), (one, rows_of(other, shuffle)), (other, rows_of(one, shuffle)))
-        same, *mixed = ((left * right).sum(dim=1) / self.settings.temperature for left, right in pairs)
+        pairs = ((one, other), (one, lookup(other, shuffle)), (other, lookup(one, shuffle)))
+        same, *mixed = (torch.linalg.vecdot(left, right) / self.settings.temperature for left, right in pairs)
         return (torch.stack([same, same, *mixed]).logsumexp(dim=0) - same).mean()
 
+    def _queries_and_keys(self, entities: Tensor) -> tuple[Tensor, Tensor]:
+        """The two sides of f for each entity: as a triple's head, and as its tail."""
+        as_head, as_tail = self._relation_factors()
+        projected = entities @ (self.projection * (self.settings.width / _HEADS) ** -0.25)
+        return _with_relations(projected, as_head), _with_relations(projected, as_tail)
+
     def _relation_factors(self) -> tuple[Tensor, Tensor]:
-        """What each entity contributes to a triple's r as its head, and as its tail. A POI contributes 1."""
-        inverse, forward = (rows_of(self.relations, self.relation_of + shift) for shift in (len(RELATIONS), 0))
-        return F.pad(inverse, (0, 0, self.n_pois, 0), value=1), F.pad(forward, (0, 0, self.n_pois, 0), value=1)
+        """What each attribute contributes to a triple's r as its head, and as its tail. A POI contributes 1."""
+        return lookup(self.relations, self.relation_of + len(RELATIONS)), lookup(self.relations, self.relation_of)
 
-    def _rows_of_triples(self, entities: Tensor, triples: np.ndarray) -> list[Tensor]:
-        columns = ((entities, self.heads), (entities, self.tails), (self.relations, self.triple_relation))
-        return [rows_of(table, to_tensor(rows[triples], table.device)) for table, rows in columns]
+    def _triples(self, chosen: np.ndarray) -> _Triples:
+        return _Triples(*(self._tensor(each[chosen]) for each in (self.heads, self.tails, self.triple_relation)))
 
-    def _lists(self, triples: np.ndarray) -> Lists:
-        lengths = np.bincount(self.heads[triples], minlength=self.n_entities)
-        return Lists(Ragged.from_lengths(lengths, self.tails[triples]), self.users.device)
+    def _lists(self, triples: _Triples) -> Lists:
+        return Lists.grouped(triples.head, triples.tail, self.n_entities)
 
-    def _visit_matrix(self, chosen: np.ndarray, scale: float) -> sparse.csr_array:
-        visits = self.visits
-        return sparse.csr_array((visits.data[chosen] * scale, (visits.row[chosen], visits.col[chosen])), visits.shape)
-
-    def _on_device(self, matrix: sparse.csr_array) -> SparseMatrix:
-        return SparseMatrix(matrix, self.users.device)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return to_tensor(values, self.users.device)
 
     def _finish(self, states: Tensor) -> Tensor:
         return unit_rows(self.dropout(states))
+
+
+def _with_relations(entities: Tensor, factors: Tensor) -> Tensor:
+    """The entities, with each attribute multiplied by its factor."""
+    pois, attributes = entities.split([len(entities) - len(factors), len(factors)])
+    return torch.cat([pois, attributes * factors])
+
+
+def _means(values: Tensor, group: Tensor, n_groups: int) -> Tensor:
+    """Each group's mean, or 1 for an empty one."""
+    return values.new_ones(n_groups).scatter_reduce(0, group, values, "mean", include_self=False)
 
 
 class KgRec(PairwiseModel):
@@ -228,7 +248,7 @@ class KgRec(PairwiseModel):
     network: _Network
     title = "KGRec"
     tasks = ("topk", "ctr", "next")
-    version = 1
+    version = 2
     cost = 40
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

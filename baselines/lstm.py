@@ -62,7 +62,7 @@ class Lstm(SoftmaxSequenceModel):
     settings: LstmSettings
     title = "LSTM"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 55
     within_trajectory = True
 

@@ -15,8 +15,11 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 from scipy import sparse
 
-from bench.kit import Checkins, Context, Model, Queries, Settings, Trial
+from bench.kit import Checkins, Context, Queries, Settings, Trial
 from bench.kit.checkins import DAY_SECONDS
+from bench.kit.jit import compiled
+from bench.kit.ragged import Ragged
+from bench.kit.sparse_scores import SparseModel, SparseScores
 
 
 class MarkovSettings(Settings):
@@ -41,7 +44,7 @@ class MarkovSettings(Settings):
         }
 
 
-class Markov(Model):
+class Markov(SparseModel):
     settings: MarkovSettings
     title = "Markov"
     tasks = ("next",)
@@ -62,25 +65,21 @@ class Markov(Model):
         )
         self._prior = 1e-4 * train.popularity / len(train)
 
-    def score(self, queries: Queries) -> np.ndarray:
+    def score_sparsely(self, queries: Queries) -> SparseScores:
         settings = self.settings
         log = queries.log
         history = queries.history()
-        rows = history.values
-        query = history.owner
-        age = log.time[queries.last][query] - log.time[rows]
+        pois = log.poi[history.values]
         here = queries.last_poi
+        rates = [1 / (days * DAY_SECONDS) for days in (settings.half_life_days, settings.transition_half_life_days)]
+        weights = (settings.transition_weight, settings.smoothing)
+        own = _own_terms(history.offsets, pois, log.time[history.values], log.n_pois, *rates, *map(float, weights))
 
-        visits = _decayed(age, settings.half_life_days)
-        visits /= np.bincount(query, visits)[query]
-        left_here = (log.previous[rows] >= 0) & (log.poi[log.previous[rows]] == here[query])
-        steps = _decayed(age, settings.transition_half_life_days) * (left_here & (here[query] < log.n_pois))
-        steps /= np.bincount(query, steps)[query] + settings.smoothing
-
-        scores = queries.sum_by_poi(history, visits + settings.transition_weight * steps) + self._prior
-        everyone = self._steps[here].tocoo()
-        scores[everyone.row, everyone.col] += everyone.data
-        return scores
+        everyone = self._steps[here]
+        # Each query's own entries stand first, and then everyone's.
+        at = np.repeat(history.offsets[1:], np.diff(everyone.indptr))
+        listed = Ragged(history.offsets + everyone.indptr, np.insert(pois, at, everyone.indices))
+        return SparseScores(self._prior, listed, np.insert(own, at, everyone.data))
 
     def count_parameters(self) -> int:
         return self._steps.nnz
@@ -88,3 +87,33 @@ class Markov(Model):
 
 def _decayed(age_seconds: np.ndarray, half_life_days: float) -> np.ndarray:
     return np.exp2(-age_seconds / (half_life_days * DAY_SECONDS))
+
+
+@compiled()
+def _own_terms(
+    starts: np.ndarray,
+    pois: np.ndarray,
+    times: np.ndarray,
+    outside: int,
+    visit_rate: float,
+    step_rate: float,
+    transition_weight: float,
+    smoothing: float,
+) -> np.ndarray:
+    """What each check-in of each query's history adds to its POI's P_own(i) + transition_weight · P_own(i | l)."""
+    visits = np.empty(len(pois))
+    steps = np.zeros(len(pois))
+    for query in range(len(starts) - 1):
+        first, last = starts[query], starts[query + 1] - 1
+        all_visits = 0.0
+        all_steps = smoothing
+        for at in range(first, last + 1):
+            age = times[last] - times[at]
+            visits[at] = np.exp2(-age * visit_rate)
+            all_visits += visits[at]
+            if at > first and pois[at - 1] == pois[last] != outside:
+                steps[at] = np.exp2(-age * step_rate)
+                all_steps += steps[at]
+        for at in range(first, last + 1):
+            visits[at] = visits[at] / all_visits + transition_weight * steps[at] / all_steps
+    return visits

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.dropout import Dropout
-from bench.kit.layers import rows_of
+from bench.kit.layers import lookup
 from bench.kit.profiles import score_by_user
 from bench.kit.sampling import TripleSampler, shuffled
 from bench.kit.training import DecaySettings, DropRate, NeuralModel
@@ -72,20 +72,20 @@ class _Network(nn.Module):
         self.dropout = Dropout(settings.dropout)
         self.first = nn.Linear(2 * width, width)
         self.tower = nn.Sequential(
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             self.dropout,
             nn.Linear(width, width // 2),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             self.dropout,
             nn.Linear(width // 2, width // 4),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Linear(width // 4, 1),
         )
         self.product_weights = nn.Parameter(torch.empty(settings.product_width).uniform_(-0.2, 0.2))
 
     def forward(self, user: Tensor, poi: Tensor) -> Tensor:
         (user_factors, users), (poi_factors, pois) = (
-            rows_of(table, rows).split(self.widths, dim=1) for table, rows in ((self.users, user), (self.pois, poi))
+            lookup(table, rows).split(self.widths, dim=1) for table, rows in ((self.users, user), (self.pois, poi))
         )
         tower = self.tower(self.first(self.dropout(torch.cat([users, pois], dim=1))))[:, 0]
         return (user_factors * poi_factors) @ self.product_weights + tower

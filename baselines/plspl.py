@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
-from bench.kit.layers import Embedding, causal_mask, rows_of, to_tensor
+from bench.kit.layers import Embedding, causal_mask, lookup, rows_of, to_tensor
 from bench.kit.queries import Queries
 from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 from bench.kit.windows import Windows
@@ -39,6 +39,7 @@ class PlsplSettings(SoftmaxSequenceSettings):
     category_width: PositiveInt = 32
     user_width: PositiveInt = 50
     window: PositiveInt = 19
+    validate_every: PositiveInt = 2
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -119,7 +120,7 @@ class _Network(nn.Module):
             to_tensor(each, user.device) for each in (*columns, history.owner, history.owner[shared], inverse)
         )
         items = torch.cat(self._fields(*fields), dim=1)
-        logits = rows_of((self.describe(items) * rows_of(user, row_owner)).sum(dim=1), entry)
+        logits = rows_of(torch.linalg.vecdot(self.describe(items), lookup(user, row_owner)), entry)
         top = user.new_zeros(len(user)).scatter_reduce(0, owner, logits.detach(), "amax", include_self=False)
         weights = (logits - top[owner]).exp()
         totals = torch.zeros_like(top).index_add(0, owner, weights).clamp(min=1e-30)
@@ -132,7 +133,7 @@ class Plspl(SoftmaxSequenceModel):
     settings: PlsplSettings
     title = "PLSPL"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 90
 
     def note(self) -> str:

@@ -23,7 +23,7 @@ from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Queries, Trial
 from bench.kit.geo import unit_vectors
-from bench.kit.layers import Embedding, distances_km, rows_of
+from bench.kit.layers import Embedding, distances_km, lookup
 from bench.kit.model import join_notes
 from bench.kit.next_poi import NextPoiModel, NextPoiSettings
 from bench.kit.training import Share
@@ -81,7 +81,7 @@ class Prme(NextPoiModel):
         targets = self.tensor(self.targets[batch])
         pair = torch.cat([targets[:, None], self.other_pois(targets)], dim=1)
         asking = self._asking(queries)
-        offered = [rows_of(space.weight, pair) for space in (self.network.preference, self.network.sequence)]
+        offered = [lookup(space.weight, pair) for space in (self.network.preference, self.network.sequence)]
         squares = [(one[:, None] - other).square().sum(dim=2) for one, other in zip(asking, offered, strict=True)]
         distance = self._mix(queries, *squares, points=self._points[pair])
         norms = sum(rows.square().sum() for rows in (*asking, *offered))

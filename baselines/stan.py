@@ -46,6 +46,7 @@ class StanSettings(NextPoiSettings):
     schedule: Schedule = "linear"
     batch_size: PositiveInt = 512
     epochs: PositiveInt = 8
+    validate_every: PositiveInt = 2
 
     paper: ClassVar = {
         "width": 50,
@@ -58,6 +59,7 @@ class StanSettings(NextPoiSettings):
         "schedule": "constant",
         "batch_size": 64,
         "epochs": 50,
+        "validate_every": 1,
     }
 
     @classmethod
@@ -110,7 +112,7 @@ class Stan(NextPoiModel):
     network: _Network
     title = "STAN"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 70
     needs_coordinates = True
 

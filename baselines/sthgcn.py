@@ -33,14 +33,16 @@ from bench.kit.geo import distance_km
 from bench.kit.graphs import Lists
 from bench.kit.layers import Embedding, rows_of, to_tensor, unit_rows
 from bench.kit.memo import once_per_log
-from bench.kit.next_poi import NextPoiModel, NextPoiSettings, or_popularity
+from bench.kit.next_poi import SoftmaxModel, SoftmaxSettings, or_popularity
 from bench.kit.ragged import Ragged
 from bench.kit.sessions import Neighbourhoods, Sessions
-from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Schedule, Share
 
+_SLOPES = (1 / 8, 1 / 3)
+"""The range of the randomised ReLU's slope below zero."""
 
-class SthgcnSettings(NextPoiSettings):
+
+class SthgcnSettings(SoftmaxSettings):
     """`tuned-defaults.json` overrides some of these values. `python -m bench list sthgcn` shows those in use."""
 
     width: PositiveInt = 48
@@ -57,7 +59,6 @@ class SthgcnSettings(NextPoiSettings):
     """Batches are made of blocks of this many consecutive queries of one user, which share neighbours."""
     embedding_std: PositiveFloat = 0.1
     dropout: DropRate = 0.1
-    label_smoothing: DropRate = 0.1
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 3e-3
     warmup: Share = 0.05
@@ -78,6 +79,7 @@ class SthgcnSettings(NextPoiSettings):
         "warmup": 0,
         "dropout": 0.1,
         "label_smoothing": 0,
+        "sampled_pois": 0,
         "weight_decay": 0,
         "learning_rate": 1e-4,
         "schedule": "constant",
@@ -121,8 +123,10 @@ class _Post(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         self.norm.train(self.training and len(states) > 1)  # One row has no statistics.
         states = self.norm(unit_rows(states))
-        slope = torch.empty_like(states).uniform_(1 / 8, 1 / 3) if self.training else (1 / 8 + 1 / 3) / 2
-        return self.dropout(torch.maximum(states, states * slope))
+        if not self.training:
+            return F.leaky_relu(states, sum(_SLOPES) / 2)
+        slopes = torch.empty_like(states).uniform_(*_SLOPES).clamp_(min=states.detach().sign())
+        return self.dropout(states * slopes)
 
 
 class _Pooling(nn.Module):
@@ -239,12 +243,12 @@ def _trajectories(log: Checkins) -> Sessions:
     return Sessions(log, TRAJECTORY_GAP_SECONDS, may_join=~log.opens_trajectory)
 
 
-class Sthgcn(NextPoiModel):
+class Sthgcn(SoftmaxModel):
     settings: SthgcnSettings
     network: _Network
     title = "STHGCN"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 150
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
@@ -256,9 +260,7 @@ class Sthgcn(NextPoiModel):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         output = self.network.output
-        targets = self.tensor(self.targets[batch])
-        states = self._states(self.queries[batch])
-        return softmax_loss(states, output.weight, targets, output.bias, self.settings.label_smoothing)
+        return self.catalogue_loss(self._states(self.queries[batch]), output.weight, batch, output.bias)
 
     def score(self, queries: Queries) -> Tensor:
         return or_popularity(self.network.output(self._states(queries)), queries.last < 0, self.queries.log)

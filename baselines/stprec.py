@@ -115,7 +115,7 @@ class _Network(nn.Module):
         biases = (self._biases(windows) + causal_mask(visits)).chunk(len(_SPANS), dim=1)
         for span, stream, bias, share in zip(_SPANS, self.streams, biases, self.mixture.softmax(dim=0), strict=True):
             recent = earlier.triu(1 - span)
-            mixed = mixed + share * batch.pick(stream((recent / recent.sum(dim=1, keepdim=True)) @ visits, bias))
+            mixed = mixed + share * stream((recent / recent.sum(dim=1, keepdim=True)) @ visits, bias, batch.positions)
         return mixed
 
     def _biases(self, windows: Windows) -> Tensor:
@@ -132,7 +132,7 @@ class StpRec(SequenceModel):
     network: _Network
     title = "STP-Rec"
     tasks = ("topk", "ctr")
-    version = 1
+    version = 2
     cost = 30
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -4,17 +4,24 @@ import argparse
 
 from tabulate import tabulate
 
-from . import commands, gpu, growth, guard, papers, peers, practice, races
+from . import commands, gpu, growth, guard, papers, peers, practice, races, release, solvers
 
 SECTIONS = {
+    "board": release.board,
+    "deep": release.deep_models,
+    "tuning": release.tuning,
+    "busy": release.busy_core,
+    "first": release.first_command,
     "peers": peers.tables,
+    "large": peers.large_tables,
+    "solvers": solvers.tables,
     "implicit": races.tables,
     "papers": papers.tables,
     "growth": growth.tables,
+    "world": growth.world,
     "sizes": growth.paper_sizes,
     "commands": commands.tables,
     "practice": practice.tables,
-    "tuning": commands.tuning,
     "guard": guard.tables,
     "gpu": gpu.tables,
 }

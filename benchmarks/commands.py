@@ -5,12 +5,12 @@ import tempfile
 import time
 
 from bench import api
+from bench.data.datasets import load_dataset
 from bench.protocol.tasks import TASKS
 
 from .measure import gigabytes, seconds, time_command
 
-_DATASETS = {"demo": "u7", "nyc": "470"}
-"""With one user of each."""
+_DATASETS = ("demo", "petaling-jaya")
 _ON = "--dataset {data} --out {out}"
 _CHECK = "check markov ease --dataset {data} --baseline {out}/kept"
 # Each row's title, its command, and the same from Python.
@@ -30,13 +30,13 @@ _COMMANDS = {
     ),
 }
 _WITHOUT_DATA = ("list", "audit markov")
-_TUNING = ("tune lightgcn --trials 100", "tune lightgcn --trials 100 --jobs 2", "tune s2dcrec --trials 100")
 
 
 def tables(wanted):
     """`run --all` goes first, so that the other commands find its results."""
     commands, models = {}, {}
-    for data, user in _DATASETS.items():
+    for data in _DATASETS:
+        user = load_dataset(data).log.user_ids[0]
         with tempfile.TemporaryDirectory() as out:
             taken, _, printed = time_command(*f"run --all --dataset {data} --out {out} --json".split())
             commands.setdefault("`run --all`, with nothing stored", {})[data] = seconds(taken)
@@ -53,24 +53,6 @@ def tables(wanted):
     commands |= {f"`{words}`": {"demo": seconds(time_command(*words.split()).seconds)} for words in _WITHOUT_DATA}
     yield "Commands", [{"Command": name} | row for name, row in commands.items()]
     yield "Models", [{"Model": f"`{name}`", "Task": task} | row for (name, task), row in sorted(models.items())]
-
-
-def tuning(wanted):
-    rows = []
-    for words in (words for words in _TUNING if wanted(words.split()[1])):
-        with tempfile.TemporaryDirectory() as out:
-            taken, _, printed = time_command(*f"{words} --out {out} --json".split())
-        (study,) = json.loads(printed)
-        found = {key: study[key] for key in ("completed", "default_value", "best_value")}
-        rows.append(
-            {
-                "Command": f"`{words}`",
-                "Time": seconds(taken),
-                "Trials not pruned": found["completed"],
-                "Validation Recall@20": "{default_value:.4f} → {best_value:.4f}".format(**found),
-            }
-        )
-    yield "Tuning on strict NYC", rows
 
 
 def _costs(data, result):

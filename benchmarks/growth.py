@@ -1,9 +1,13 @@
 """How time and memory grow with the data."""
 
+import json
+import tempfile
+from pathlib import Path
+
 from bench.registry import registered_models
 
-from .inputs import city, reviews
-from .measure import gigabytes, measure, seconds
+from .inputs import city, reviews, write_world
+from .measure import gigabytes, measure, seconds, time_command
 
 _FIGURES = {"preparing": "Preparing, s", "step": "A step, ms", "query": "A query, ms", "memory": "Memory, GB"}
 _UNITS = {"preparing": 1, "step": 1e3, "query": 1e3, "memory": 1 / 1024}
@@ -28,6 +32,21 @@ def paper_sizes(wanted):
         costs = {"An epoch": seconds(found["epoch"]), "Memory": gigabytes(found["memory"])}
         rows.append({"Model": f"`{name}`", "Data": size} | costs)
     yield "At the sizes of the papers' largest data", rows
+
+
+def world(wanted):
+    """Every POI of the training rows is in the catalogue."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        write_world(path := Path(folder, "world.parquet"))
+        for name in filter(wanted, ("markov",)):
+            options = ("--min-poi-checkins", 1, "--threads", 1, "--out", folder, "--json")
+            cost = time_command("run", name, "--dataset", path, *options)
+            (result,) = json.loads(cost.printed)
+            figures = {"Queries": f"{result['queries']:,}", "Ranking them": seconds(result["score_seconds"])}
+            figures |= {"The whole command": seconds(cost.seconds), "Memory": gigabytes(cost.megabytes)}
+            rows.append({"Model": f"`{name}`"} | figures)
+    yield "At Gowalla's size, on one thread", rows
 
 
 def _tokyo():

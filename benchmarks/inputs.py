@@ -80,3 +80,18 @@ def write_checkins(path, millions, users=200_000, pois=500_000):
             time=rng.integers(1_500_000_000, 1_600_000_000, count).astype("datetime64[s]").astype(str),
         )
         rows.to_csv(path, mode="a", header=not part, index=False)
+
+
+def write_world(path, checkins=6_400_000, users=107_000, pois=1_280_000, towns=2000):
+    """A Parquet file of Gowalla's size. As there, a few users and places have most rows, and many rows are returns."""
+    rng = np.random.default_rng(0)
+    activity = rng.lognormal(0, 1.2, users).clip(max=70)
+    user = rng.choice(users, checkins, p=activity / activity.sum())
+    town = np.where(rng.random(checkins) < 0.85, user, rng.integers(users, size=checkins)) % towns
+    share = np.where(
+        rng.random(checkins) < 0.3, (user * 7919 + rng.integers(8, size=checkins)) % 613 / 613, rng.random(checkins)
+    )
+    poi = (share**2 * (pois // towns)).astype(int) * towns + town
+    position = rng.uniform([30, -120], [48, -75], (towns, 2))[town] + (poi // towns * 0.618 % 0.1)[:, None]
+    rows = {"user": user, "poi": poi, "time": rng.integers(1_235_000_000, 1_288_000_000, checkins)}
+    pd.DataFrame(rows | {"lat": position[:, 0], "lon": position[:, 1]}).to_parquet(path)

@@ -20,7 +20,7 @@ from bench.run.slots import WorkerCall
 from . import probes
 from .inputs import town
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.2
 _problems = {}
 
 
@@ -30,10 +30,10 @@ class CommandCost(NamedTuple):
     printed: bytes
 
 
-def time_command(*words):
+def time_command(*words, **options):
     """Memory is sampled, since a child's `ru_maxrss` starts at its parent's. It is that of the largest process."""
     start, peak, printed = time.perf_counter(), 0, None
-    process = subprocess.Popen([sys.executable, "-m", "bench", *map(str, words)], stdout=subprocess.PIPE)
+    process = subprocess.Popen([sys.executable, "-m", "bench", *map(str, words)], stdout=subprocess.PIPE, **options)
     while printed is None:
         with suppress(psutil.NoSuchProcess):
             command = psutil.Process(process.pid)
@@ -45,7 +45,9 @@ def time_command(*words):
     return CommandCost(time.perf_counter() - start, peak / 2**20, printed)
 
 
-def measure(probe, name, dataset, task=None, protocol="strict", preset="default", device="cpu", **changes):
+def measure(
+    probe, name, dataset, task=None, protocol="strict", preset="default", device="cpu", threads=None, **changes
+):
     """What the function `probe` of probes.py returns. A first, small fit compiles the model's kernels."""
     spec = find_model(name)
     info = call_isolated(_describe, spec, preset, changes)
@@ -53,8 +55,8 @@ def measure(probe, name, dataset, task=None, protocol="strict", preset="default"
     call = WorkerCall(partial(getattr(probes, probe), settings=info.settings), spec)
     if probe != "steps" and not (spec.member or spec.search_path):
         warm_up = WorkerCall(partial(probes.steps, settings=info.settings), spec)
-        _do(warm_up, _problem(town(), "strict", task), device)
-    found = _do(call, _problem(dataset, protocol, task), device)
+        _do(warm_up, _problem(town(), "strict", task), Resources(device, threads=threads))
+    found = _do(call, _problem(dataset, protocol, task), Resources(device, threads=threads))
     print(f"{name} on {dataset.name}: {found}", file=sys.stderr)
     return found
 
@@ -79,8 +81,8 @@ def _problem(dataset, protocol, task):
     return _problems[key]
 
 
-def _do(call, problem, device):
-    with closing(Resources(device).open()) as executor:
+def _do(call, problem, resources):
+    with closing(resources.open()) as executor:
         (job_result,) = executor.carry_out(iter([Submission(None, call, problem)]))
     if isinstance(job_result.value, JobError):
         raise SystemExit(f"{call.spec.name} failed: {job_result.value}\n{job_result.value.trace}")

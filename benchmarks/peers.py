@@ -1,5 +1,6 @@
 """Our models against RecBole's, with the same data, width, batch size, optimiser, precision and threads."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from .inputs import nyc, reviews
@@ -32,24 +33,38 @@ PAIRS = {
 _LARGE_EPOCHS = {"bprmf": 3, "lightgcn": 1}
 
 
+_PYG = str(Path(__file__).with_name("pyg_lightgcn.py"))
+
+
 def tables(wanted):
-    rows = [_row(name, nyc(), pair) for name, pair in PAIRS.items() if wanted(name)]
-    for name in filter(wanted, _LARGE_EPOCHS):
-        rows.append(_row(name, reviews(), PAIRS[name]._replace(epochs=_LARGE_EPOCHS[name])))
-    yield "Against RecBole. Cells are ours / theirs", rows
+    """One thread is what a job of `--all` gets by default, and all of them are what a single model gets."""
+    for threads, title in {1: "one thread", None: "all threads"}.items():
+        rows = [_row(name, nyc(), pair, threads) for name, pair in PAIRS.items() if wanted(name)]
+        if wanted("lightgcn"):
+            rows.append(_row("lightgcn", nyc(), PAIRS["lightgcn"]._replace(theirs=_PYG, epochs=10), threads))
+        yield f"Against RecBole and torch-geometric, on {title}. Cells are ours / theirs", rows
 
 
-def _row(name, dataset, pair):
-    shared = SHARED | {"epochs": pair.epochs}
+def large_tables(wanted):
+    names = filter(wanted, _LARGE_EPOCHS)
+    rows = [_row(name, reviews(), PAIRS[name]._replace(epochs=_LARGE_EPOCHS[name]), None) for name in names]
+    yield "Against RecBole, at the size of Yelp. Cells are ours / theirs", rows
+
+
+def _row(name, dataset, pair, threads):
+    shared = SHARED | {"epochs": pair.epochs, "threads": threads}
     ours = measure("epochs", name, dataset, pair.task, **shared, **pair.settings, mixed_precision=False)
-    theirs = measure("epochs", f"recbole:{pair.theirs}", dataset, pair.task, **shared, config=pair.config)
+    if pair.theirs == _PYG:
+        theirs = measure("epochs", _PYG, dataset, pair.task, **shared, **pair.settings, mixed_precision=False)
+    else:
+        theirs = measure("epochs", f"recbole:{pair.theirs}", dataset, pair.task, **shared, config=pair.config)
     ours_in_all, theirs_in_all = (each["training"] + each["ranking"] for each in (ours, theirs))
 
     def both(key, text):
         return f"{text(ours[key])} / {text(theirs[key])}"
 
     return {
-        "Models": f"`{name}` / {pair.theirs}",
+        "Models": f"`{name}` / {Path(pair.theirs).stem}",
         "Data": dataset.name,
         "Epochs": pair.epochs,
         "An epoch": both("epoch", seconds),

@@ -26,6 +26,19 @@ def epochs(spec, problem, device, settings):
     return times | {"metric": metric, "memory": peak_memory_mb()}
 
 
+def fits(spec, problem, device, settings):
+    """The fastest of three fits of a model that takes no steps, then a ranking for every validation query."""
+    times = []
+    for _ in range(3):
+        harness = _harness(spec, problem, device, settings)
+        start = harness.clock()
+        harness.fit(seed=0)
+        times.append(harness.clock() - start)
+    start = harness.clock()
+    metric = harness.measure(problem.validation)[problem.task.primary]
+    return {"fit": min(times), "ranking": harness.clock() - start, "metric": metric}
+
+
 def curve(spec, problem, device, settings):
     """The seconds of training so far, and the metric, at each validation."""
     harness, points = _harness(spec, problem, device, settings), []

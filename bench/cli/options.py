@@ -42,7 +42,7 @@ Folds = Annotated[int | None, _protocol("N", "The number of test periods of roll
 
 _machine = partial(_in_panel, "Where it runs")
 Device = Annotated[str, _machine("NAME", "auto, cpu, cuda or cuda:N.")]
-Jobs = Annotated[int | None, _machine("N", "Run this many at once, sharing out threads and GPUs.")]
+Jobs = Annotated[int | None, _machine("N", "Run this many at once. By default, up to one for each core.")]
 Threads = Annotated[int | None, _machine("N", "Threads for each job: its share here, 1 on a cluster.")]
 Scheduler = Annotated[str | None, _machine("ADDRESS", "Run on the workers of this Dask scheduler.")]
 

@@ -41,6 +41,7 @@ class Harness:
     validated: Callable[[float], None] = lambda metric: None
     """It hears each value that `Context.validate` returns. It may raise, to end the fit."""
     guard: LeakGuard | None = None
+    has_had_enough: Callable[[], bool] = lambda: False
     validation_seconds: float = field(default=0.0, init=False)
     _fit_seconds: float = field(default=0.0, init=False)
 
@@ -84,6 +85,7 @@ class Harness:
             retrieve=None if self.retriever is None else partial(score_matrix, self.retriever),
             progress=self.progress,
             clock=self.clock,
+            has_had_enough=self.has_had_enough,
         )
         self.model.fit(self.problem.train, context)
         if leaks:

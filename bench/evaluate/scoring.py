@@ -1,21 +1,27 @@
 """Asking a model for scores, a batch at a time, and turning them into ranks."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from bench.errors import ModelError
 from bench.evaluate.metric import MISS
 from bench.evaluate.predictions import Rankings
+from bench.evaluate.sparse_ranking import SparseRanker, scores_sparsely
 from bench.kit import Model, Queries, Scores
 from bench.kit.jit import compiled
+from bench.kit.sparse_scores import SparseModel
 from bench.protocol.evaluation_set import EvaluationSet
 from bench.protocol.pairs import Pairs
 
 Progress = Callable[[float], None]
 _SCORES_PER_BATCH = 1 << 21
 _MIN_BATCH, _MAX_BATCH = 32, 512
+_SPARSE_BATCH = 4096
 _HISTORY_ROWS_PER_BATCH = 1 << 21
 
 
@@ -29,18 +35,33 @@ def rank_targets(
     ranks = np.full(len(by_user.poi), MISS, np.int32)
     lists = np.empty((len(order), top), np.int32)
     list_scores = np.empty((len(order), top))
-    for batch, targets in _batches(by_user.queries, by_user.query):
+    # With sampled candidates, nearly the whole catalogue is left out, so nothing is sparse.
+    is_sparse = scores_sparsely(model) and evaluation_set.candidates is None
+    rank = SparseRanker(cast(SparseModel, model)).rank if is_sparse else partial(_rank_densely, model)
+    for batch, targets in _batches(by_user.queries, by_user.query, is_sparse):
         progress(batch.start / len(order))
-        scores = score_matrix(model, by_user.queries[batch])
-        left_out = by_user.left_out(batch)
-        starts = left_out.indptr.astype(np.int64)
-        masked = left_out.indices.astype(np.int64)
-        rank_rows(scores, by_user.query[targets] - batch.start, by_user.poi[targets], starts, masked, ranks[targets])
-        if top:
-            best = top_of_rows(scores, starts, masked, top)
-            lists[order[batch]] = best
-            list_scores[order[batch]] = np.take_along_axis(scores, best, axis=1)
+        query = by_user.query[targets] - batch.start
+        found = rank(by_user.queries[batch], query, by_user.poi[targets], by_user.left_out(batch), ranks[targets], top)
+        lists[order[batch]], list_scores[order[batch]] = found
     return Rankings(ranks[np.argsort(positions)], lists, list_scores)
+
+
+def _rank_densely(
+    model: Model,
+    queries: Queries,
+    query: np.ndarray,
+    poi: np.ndarray,
+    masked: sparse.csr_array,
+    ranks: np.ndarray,
+    top: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dense twin of `SparseRanker.rank`."""
+    scores = score_matrix(model, queries)
+    starts = masked.indptr.astype(np.int64)
+    left_out = masked.indices.astype(np.int64)
+    rank_rows(scores, query, poi, starts, left_out, ranks)
+    best = top_of_rows(scores, starts, left_out, top) if top else np.zeros((len(scores), 0), np.int32)
+    return best, np.take_along_axis(scores, best, axis=1)
 
 
 def score_pairs(model: Model, queries: Queries, pairs: Pairs, progress: Progress = lambda share: None) -> np.ndarray:
@@ -73,12 +94,14 @@ def score_in_batches(model: Model, queries: Queries) -> np.ndarray:
     return np.concatenate([score_matrix(model, queries[batch]).copy() for batch, _ in batches])
 
 
-def _batches(queries: Queries, query: np.ndarray) -> Iterator[tuple[slice, slice]]:
+def _batches(queries: Queries, query: np.ndarray, is_sparse: bool = False) -> Iterator[tuple[slice, slice]]:
     """Slices of the queries, each with its slice of the ascending `query`.
 
     A batch is bounded in its scores and in its histories, which a model may gather for each query.
     """
     size = min(max(_SCORES_PER_BATCH // queries.log.n_pois, _MIN_BATCH), _MAX_BATCH)
+    if is_sparse:
+        size = _SPARSE_BATCH
     rows_before = np.append(0, np.cumsum(queries.depth()))
     start = 0
     while start < len(queries):

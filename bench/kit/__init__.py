@@ -5,11 +5,12 @@ imports those itself, since most of them need torch.
 
 Stable: the names in `__all__`, and the public names of `attention`, `bpr`, `dropout`, `exhibits`, `geo`, `graphs`,
 `knowledge`, `layers`, `next_poi`, `pairwise`, `queries`, `ragged`, `sequences`, `sessions` (also called `runs`),
-`softmax`, `text`, `training` and `windows`; and `memo.once_per_log` and `jit.compiled`. A release keeps these working.
+`softmax`, `sparse_scores`, `text`, `training` and `windows`; and `memo.once_per_log` and `jit.compiled`. A release
+keeps these working.
 
 Internal: everything else, which serves our own models and may change in any release. That includes `bpr_adam`,
-`precision`, `processor`, `profiles`, `propagation`, `pyg`, `sampled_attention`, `sampling` and `simd`, the Numba
-kernels in any module, and every name that begins with an underscore.
+`precision`, `processor`, `profiles`, `propagation`, `pyg`, `sampled_attention`, `sampled_softmax`, `sampling` and
+`simd`, the Numba kernels in any module, and every name that begins with an underscore.
 """
 
 from bench.data.vocabulary import Vocabulary

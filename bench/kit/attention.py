@@ -5,12 +5,10 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
-from bench.kit.graphs import Lists, add_sums
-from bench.kit.memo import once_per_log
-from bench.kit.simd import array_of, dot_rows, has_kernels, kernel, parallel_kernel, share_of_lists
+from bench.kit.graphs import Lists, sum_lists
+from bench.kit.simd import add_scaled, array_of, dot, has_kernels, kernel, parallel_kernel, share_of_lists
 
 
 def attend(
@@ -44,33 +42,49 @@ def dots(vectors: Tensor, lists: Lists, table: Tensor) -> Tensor:
     """The (entries,) dot products of each list's vector with each of its rows of `table`. They have no gradient."""
     if not has_kernels(table):
         return (vectors[lists.owner] * table[lists.rows]).sum(dim=1)
-    products = table.new_empty(1, len(lists.rows))
-    _dots(
-        *map(array_of, (lists.offsets, lists.rows, vectors[:, None], table[:, None], products)), torch.get_num_threads()
-    )
-    return products[0]
+    return _dots(lists, vectors[:, None], table[:, None])[0]
 
 
 def mean_of(lists: Lists, table: Tensor) -> Tensor:
     """The mean of each list's rows, which is attention with equal weights."""
     lengths = lists.offsets.diff()
     weights = lengths.to(table.dtype).reciprocal().repeat_interleave(lengths, output_size=len(lists.rows))
-    return _FusedSum.apply(table, weights, lists) if has_kernels(table) else lists.pool(table, weights)
+    return sum_of(lists, table, weights)
+
+
+def sum_of(lists: Lists, table: Tensor, weights: Tensor) -> Tensor:
+    """The weighted sum of each list's rows. The (entries,) weights get no gradient."""
+    return _FusedSum.apply(table, weights, lists) if has_kernels(table) else lists.pool(table, weights.detach())
+
+
+def add_to_rows(lists: Lists, weights: Tensor, vectors: Tensor, table: Tensor) -> Tensor:
+    """On a CPU, add each list's (lists, heads, width) vectors to its rows of `table`, by (heads, entries) weights."""
+    _spread(*map(array_of, (lists.offsets, lists.rows, weights, vectors, table)), torch.get_num_threads())
+    return table
+
+
+def _dots(lists: Lists, vectors: Tensor, table: Tensor) -> Tensor:
+    products = table.new_empty(vectors.shape[1], len(lists.rows))
+    _multiply(*map(array_of, (lists.offsets, lists.rows, vectors, table, products)), torch.get_num_threads())
+    return products
+
+
+def _sums(lists: Lists, weights: Tensor, table: Tensor) -> Tensor:
+    sums = table.new_empty(len(lists.offsets) - 1, len(weights), table.shape[2])
+    sum_lists(*map(array_of, (lists.offsets, lists.rows, weights, table, sums)), torch.get_num_threads())
+    return sums
 
 
 class _FusedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, weights: Tensor, lists: Lists) -> Tensor:
-        ctx.lists = lists
-        ctx.weights = array_of(weights)[None]
-        ctx.shape = table.shape
-        return lists.pool(table.detach(), weights)
+        ctx.arguments = lists, weights[None], (len(table), 1, table.shape[1])
+        return _sums(lists, weights[None], table[:, None])[:, 0]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        by_table = gradients[0].new_zeros(ctx.shape[0], 1, ctx.shape[1])
-        _add_to_rows(ctx.lists, ctx.weights, array_of(gradients[0][:, None]), by_table)
-        return by_table[:, 0], None, None
+        lists, weights, shape = ctx.arguments
+        return add_to_rows(lists, weights, gradients[0][:, None], gradients[0].new_zeros(shape))[:, 0], None, None
 
 
 class _FusedAttention(torch.autograd.Function):
@@ -85,62 +99,54 @@ class _FusedAttention(torch.autograd.Function):
         if values is None:
             values = keys
         offsets = array_of(lists.offsets)
-        rows = array_of(lists.rows)
-        threads = torch.get_num_threads()
-        weights = queries.new_empty(queries.shape[1], len(rows))
-        pooled = queries.new_zeros(*queries.shape[:2], values.shape[2])
-        _dots(offsets, rows, array_of(queries), array_of(keys), weights.numpy(), threads)
+        weights = _dots(lists, queries, keys)
         _subtract_maxima(offsets, weights.numpy())
         _normalise(offsets, weights.exp_().numpy())
         dropped = weights if kept is None else weights * kept.T
-        add_sums(offsets, rows, array_of(dropped), array_of(values), pooled.numpy(), threads)
         ctx.save_for_backward(queries, keys, values, weights, dropped)
-        return pooled
+        return _sums(lists, dropped, values)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None, None]:
-        queries, keys, values, weights, dropped, upstream = map(array_of, (*ctx.saved_tensors, *gradients))
-        offsets = array_of(ctx.lists.offsets)
-        rows = array_of(ctx.lists.rows)
-        threads = torch.get_num_threads()
-        by_query = gradients[0].new_zeros(queries.shape)
-        by_key = gradients[0].new_zeros(keys.shape)
-        by_logit = np.empty_like(weights)
-        by_value = by_key if ctx.pools_keys else by_key.new_zeros(values.shape)
-        _dots(offsets, rows, upstream, values, by_logit, threads)
-        _through_softmax(offsets, weights, dropped, by_logit)
-        add_sums(offsets, rows, by_logit, keys, by_query.numpy(), threads)
-        _add_to_rows(ctx.lists, by_logit, queries, by_key)
-        _add_to_rows(ctx.lists, dropped, upstream, by_value)
-        return by_query, by_key, None if ctx.pools_keys else by_value, None, None
-
-
-def _add_to_rows(lists: Lists, weights: np.ndarray, vectors: np.ndarray, table: Tensor) -> None:
-    """Each row gathers the vectors of the lists that hold it, so sums need no lock and are the same on every run."""
-    starts, owners, entries = _holders(lists, len(table))
-    add_sums(starts, owners, weights.take(entries, axis=1), vectors, table.numpy(), torch.get_num_threads())
-
-
-@once_per_log
-def _holders(lists: Lists, n_rows: int) -> list[np.ndarray]:
-    """For each row of a table, the lists and the entries that hold it, as offsets and two flat arrays."""
-    offsets = array_of(lists.offsets)
-    rows = array_of(lists.rows)
-    by_row = sparse.csr_array((np.arange(len(rows)), rows, offsets), (len(offsets) - 1, n_rows)).tocsc()
-    return [each.astype(np.int64, copy=False) for each in (by_row.indptr, by_row.indices, by_row.data)]
+        queries, keys, values, weights, dropped = ctx.saved_tensors
+        lists = ctx.lists
+        upstream = gradients[0].contiguous()
+        by_logit = _dots(lists, upstream, values)
+        _through_softmax(*map(array_of, (lists.offsets, weights, dropped, by_logit)))
+        by_key = add_to_rows(lists, by_logit, queries, keys.new_zeros(keys.shape))
+        by_value = add_to_rows(lists, dropped, upstream, by_key if ctx.pools_keys else values.new_zeros(values.shape))
+        return _sums(lists, by_logit, keys), by_key, None if ctx.pools_keys else by_value, None, None
 
 
 @parallel_kernel
-def _dots(
+def _multiply(
     offsets: np.ndarray, rows: np.ndarray, vectors: np.ndarray, table: np.ndarray, products: np.ndarray, threads: int
 ) -> None:
-    """For each head and entry, its list's vector · its row."""
+    """For each entry and head, its list's vector · its row."""
+    last_head = table.shape[1] - 1
     for part in numba.prange(threads):
         for owner in share_of_lists(offsets, part, threads):
-            start, stop = offsets[owner], offsets[owner + 1]
-            for head in range(len(products)):
-                own = table[:, min(head, table.shape[1] - 1)]
-                dot_rows(products[head, start:stop], vectors[owner, head], own, rows[start:stop])
+            for entry in range(offsets[owner], offsets[owner + 1]):
+                row = rows[entry]
+                for head in range(len(products)):
+                    products[head, entry] = dot(vectors[owner, head], table[row, min(head, last_head)])
+
+
+@parallel_kernel
+def _spread(
+    offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray, vectors: np.ndarray, table: np.ndarray, threads: int
+) -> None:
+    """Each thread writes its own range of rows, so sums need no lock and are the same on every run."""
+    last_head = table.shape[1] - 1
+    for part in numba.prange(threads):
+        low = len(table) * part // threads
+        high = len(table) * (part + 1) // threads
+        for owner in range(len(offsets) - 1):
+            for entry in range(offsets[owner], offsets[owner + 1]):
+                row = rows[entry]
+                if low <= row < high:
+                    for head in range(len(weights)):
+                        add_scaled(table[row, min(head, last_head)], weights[head, entry], vectors[owner, head])
 
 
 @kernel

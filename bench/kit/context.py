@@ -35,6 +35,8 @@ class Context:
     """Takes the share of the fit that is done, and a few words on where it stands."""
     clock: Callable[[], float] = time.perf_counter
     """Returns the time in seconds, once the device has finished its work."""
+    has_had_enough: Callable[[], bool] = lambda: False
+    """After a validation, whether to stop early and keep the best epoch. In tuning, a trial that cannot win does."""
     last_epoch: int | None = None
     """Where to stop, without validating, in a fit on the whole log. Validation chose it in an earlier fit."""
     is_restoring: bool = False

@@ -31,6 +31,14 @@ class Lists(nn.Module):
         rows = sparse.csr_array(matrix)
         return Lists(Ragged(rows.indptr, rows.indices))
 
+    @staticmethod
+    def grouped(owner: Tensor, rows: Tensor, count: int) -> "Lists":
+        """`count` lists, from each entry's list and row. The lists must ascend. A GPU makes them without waiting."""
+        lists = Lists(Ragged(np.zeros(1, np.int64), np.zeros(0, np.int64)))
+        lists.offsets = torch.searchsorted(owner.long(), torch.arange(count + 1, device=owner.device))
+        lists.rows = rows.long()
+        return lists
+
     @property
     def owner(self) -> Tensor:
         """For each of `rows`, the list that it is in."""
@@ -57,26 +65,24 @@ class WeightedLists(Lists):
         """The product of the matrix and a (columns, width) table. It has no gradient; `SparseMatrix` has one."""
         if not has_kernels(table):
             return self.pool(table.detach().contiguous(), self.weights)
-        product = table.new_zeros(len(self.offsets) - 1, table.shape[1])
+        product = table.new_empty(len(self.offsets) - 1, table.shape[1])
         as_one_head = (self.weights[None], table[:, None], product[:, None])
-        add_sums(*map(array_of, (self.offsets, self.rows, *as_one_head)), torch.get_num_threads())
+        sum_lists(*map(array_of, (self.offsets, self.rows, *as_one_head)), torch.get_num_threads())
         return product
 
 
 @parallel_kernel
-def add_sums(
+def sum_lists(
     offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray, table: np.ndarray, sums: np.ndarray, threads: int
 ) -> None:
-    """For each list and head, the weighted sum of its rows. The heads may share `table` or `sums`."""
+    """Fill `sums` with the weighted sum of each list's rows, for each head. The heads may share `table`."""
     for part in numba.prange(threads):
         for owner in share_of_lists(offsets, part, threads):
             start, stop = offsets[owner], offsets[owner + 1]
-            if start == stop:
-                continue
             for head in range(len(weights)):
-                total = sums[owner, min(head, sums.shape[1] - 1)]
-                own = table[:, min(head, table.shape[1] - 1)]
-                add_rows(total, weights[head, start:stop], own, rows[start:stop])
+                total = sums[owner, head]
+                total.fill(0)
+                add_rows(total, weights[head, start:stop], table[:, min(head, table.shape[1] - 1)], rows[start:stop])
 
 
 class _Product(torch.autograd.Function):

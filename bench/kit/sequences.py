@@ -12,9 +12,8 @@ from torch import Tensor, nn
 
 from bench.kit.layers import rows_of
 from bench.kit.model import Trial
-from bench.kit.next_poi import NextPoiModel, NextPoiSettings
+from bench.kit.next_poi import NextPoiModel, NextPoiSettings, SoftmaxModel, SoftmaxSettings
 from bench.kit.queries import Queries
-from bench.kit.softmax import softmax_loss
 from bench.kit.training import DropRate, Schedule
 from bench.kit.windows import Windows
 
@@ -115,11 +114,10 @@ class SequenceModel(NextPoiModel):
         return SequenceBatch(windows, self.tensor(number * windows.rows.shape[1] + np.maximum(lengths - 1, 0)))
 
 
-class SoftmaxSequenceSettings(SequenceSettings):
+class SoftmaxSequenceSettings(SequenceSettings, SoftmaxSettings):
     """Defaults that suit most such models: a few epochs at a high, falling rate, well regularised."""
 
     dropout: DropRate = 0.4
-    label_smoothing: DropRate = 0.1
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 1e-2
     schedule: Schedule = "linear"
@@ -129,10 +127,12 @@ class SoftmaxSequenceSettings(SequenceSettings):
     plain: ClassVar[Mapping[str, Any]] = {
         "dropout": 0,
         "label_smoothing": 0,
+        "sampled_pois": 0,
         "weight_decay": 0,
         "decoupled_decay": False,
         "learning_rate": 1e-3,
         "schedule": "constant",
+        "validate_every": 1,
     }
     """Adam and nothing more, for a `paper` preset to start from."""
 
@@ -145,15 +145,14 @@ class SoftmaxSequenceSettings(SequenceSettings):
         }
 
 
-class SoftmaxSequenceModel(SequenceModel):
+class SoftmaxSequenceModel(SequenceModel, SoftmaxModel):
     """The network maps a `SequenceBatch` to (queries, width) states, and has a linear layer called `output`."""
 
     settings: SoftmaxSequenceSettings
 
     def window_loss(self, batch: SequenceBatch, samples: np.ndarray) -> Tensor:
         output = self._output
-        targets = self.tensor(self.targets[samples])
-        return softmax_loss(self.network(batch), output.weight, targets, output.bias, self.settings.label_smoothing)
+        return self.catalogue_loss(self.network(batch), output.weight, samples, output.bias)
 
     def window_scores(self, batch: SequenceBatch) -> Tensor:
         return self._output(self.network(batch))

@@ -5,10 +5,13 @@ Every row passed here must be contiguous. Numba's cache does not notice an edit 
 """
 
 from collections.abc import Callable, Iterator
+from functools import wraps
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
+import torch
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -21,8 +24,24 @@ _WIDE, _NARROW = 64, 16
 # Sums may be reordered, but a NaN must still come through.
 _FLAGS = ("reassoc", "contract")
 
-kernel = compiled(parallel=False, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
-parallel_kernel = compiled(parallel=True, fastmath={*_FLAGS, "arcp"}, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"fastmath": {*_FLAGS, "arcp"}, "error_model": "numpy"}
+
+kernel = compiled(**_OPTIONS)
+
+
+def parallel_kernel(function: Any) -> Callable[..., Any]:
+    """A kernel whose `prange` loops share torch's threads. For one thread it compiles several times faster."""
+    # Numba's cache knows a function by its name, and not by its options.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_on_one_thread"
+    on_one = kernel(twin)
+    on_several = compiled(parallel=True, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return on_one(*arguments) if torch.get_num_threads() == 1 else on_several(*arguments)
+
+    return call
 
 
 def has_kernels(tensor: Tensor) -> bool:
@@ -181,18 +200,6 @@ def copy_row(_: Any, target: Any, source: Any) -> Any:
         cgutils.raw_memcpy(builder, target.data, source.data, target.nitems, target.itemsize)
 
     return numba.void(target, source), _generator(emit)
-
-
-@intrinsic
-def dot_rows(_: Any, products: Any, vector: Any, table: Any, rows: Any) -> Any:
-    """products = table[rows] @ vector"""
-
-    def emit(builder: Any, number: Any, products: Any, vector: Any, table: Any, rows: Any) -> None:
-        with cgutils.for_range(builder, rows.nitems) as entry:
-            product = _dot(builder, number, vector, _row(builder, table, rows, entry.index))
-            builder.store(product, builder.gep(products.data, [entry.index]))
-
-    return numba.void(products, vector, table, rows), _generator(emit)
 
 
 @intrinsic

@@ -111,7 +111,7 @@ class EpochModel(Model):
                 context.best_epoch = epoch
             validations_without_gain = 0 if metric > best_metric else validations_without_gain + 1
             best_metric = max(best_metric, metric)
-            if validations_without_gain == settings.patience:
+            if validations_without_gain == settings.patience or context.has_had_enough():
                 break
         self.network.load_state_dict(best_state, strict=False)
         self.freeze()

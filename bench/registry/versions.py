@@ -10,7 +10,7 @@ from bench.registry.specs import ModelSpec, find_model
 
 HARNESS_VERSION = 2
 """Raise it when a change to splitting, fitting or grading changes what is stored. That outdates every row."""
-KIT_VERSION = 1
+KIT_VERSION = 2
 """Raise it when a change to `bench.kit` changes a model's scores. It outdates the rows of users' models. Each of our
 models that is affected raises its own `version`."""
 

@@ -71,13 +71,13 @@ class Row:
 
     @property
     def timed(self) -> list[Result]:
-        """The seeds that its costs come from: those that ran alone, if any did, and on one kind of hardware."""
-        undisturbed = [result for result in self.results if not result.beside_others] or self.results
+        """The seeds that its costs come from: those that nothing slowed, if any, on one kind of hardware."""
+        undisturbed = [result for result in self.results if not result.may_be_slowed] or self.results
         return [result for result in undisturbed if result.hardware == undisturbed[0].hardware]
 
     @property
     def beside_others(self) -> bool:
-        return self.timed[0].beside_others
+        return self.timed[0].may_be_slowed
 
     def answers_to(self, name: str) -> bool:
         """`name` is its title, its model, or the file that was given to `run`."""

@@ -12,6 +12,7 @@ from bench.protocol.problem import Problem
 from bench.run.machine import Device, find_device, usable_threads
 from bench.run.processes import JobError, Progress
 from bench.run.slots import WorkerCall, WorkerSlots
+from bench.run.workload import Workload
 
 Tag = TypeVar("Tag")
 _MAX_JOBS = 1024
@@ -21,7 +22,7 @@ _MAX_JOBS = 1024
 class Resources:
     device: str = "auto"
     jobs: int | None = None
-    """How many run at once. By default one, or as many as a cluster has threads."""
+    """How many run at once. By default as many as keep this machine busy, or as a cluster has threads."""
     threads: int | None = None
     """For each job. By default its share of this machine, or one on a cluster."""
     scheduler: str | None = None
@@ -75,6 +76,9 @@ class Executor(ABC):
     def capacity(self) -> int:
         """How many submissions it can work on now."""
 
+    def expect(self, workload: Workload) -> None:  # noqa: B027
+        """Hear what is about to be submitted, in time to choose how many submissions run at once."""
+
     @abstractmethod
     def submit(self, submission: Submission[Any]) -> futures.Future[Any]: ...
 
@@ -88,8 +92,11 @@ class Executor(ABC):
         except JobError as error:
             return error
 
-    def carry_out(self, submissions: Iterator[Submission[Tag]]) -> Iterator[JobResult[Tag]]:
-        """A submission is taken only when there is room for it, so it may depend on the results before."""
+    def carry_out(self, submissions: Iterator[Submission[Tag] | None]) -> Iterator[JobResult[Tag]]:
+        """A submission is taken only when there is room for it, so it may depend on the results before.
+
+        None in its place means that the next one has to wait for a result.
+        """
         running: dict[futures.Future[Any], Tag] = {}
         crowded: set[futures.Future[Any]] = set()
         while True:
@@ -106,10 +113,21 @@ class Executor(ABC):
 class LocalExecutor(Executor):
     def __init__(self, resources: Resources) -> None:
         self.device = find_device(resources.device)
-        self._jobs = resources.jobs or 1
-        share = max(usable_threads() // self._jobs, 1) if self._jobs > 1 else None
-        self._slots = WorkerSlots(self.device, resources.threads or share)
-        self._pool = futures.ThreadPoolExecutor(self._jobs)
+        self._resources = resources
+        self._arrange(resources.jobs or 1)
+
+    def expect(self, workload: Workload) -> None:
+        resources = self._resources
+        # A GPU's memory is not known here, and jobs that share one would spoil each other's times.
+        if resources.jobs is None and self.device.name == "cpu":
+            self.close()
+            self._arrange(workload.jobs_at_once(usable_threads() // (resources.threads or 1)))
+
+    def _arrange(self, jobs: int) -> None:
+        self._jobs = jobs
+        share = max(usable_threads() // jobs, 1) if jobs > 1 else None
+        self._slots = WorkerSlots(self.device, self._resources.threads or share)
+        self._pool = futures.ThreadPoolExecutor(jobs)
         self._closed = threading.Event()
 
     @property

@@ -4,6 +4,7 @@ The command's own process imports this file too, so torch is imported only once 
 """
 
 import statistics
+import time
 import traceback
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -76,8 +77,10 @@ def fit_and_predict(
     harness = Harness(model, problem, device, report_progress, build_retriever(model), guard=guard)
 
     start = harness.clock()
+    cpu_start = time.process_time()
     context = harness.fit(seed)
     costs = _fit_costs(context, start, harness.clock(), harness.validation_seconds)
+    costs |= {"cpu_seconds": time.process_time() - cpu_start, "threads": torch.get_num_threads()}
     predictions = harness.predict(top)
     costs |= {
         "latency_ms": _latency_ms(harness),

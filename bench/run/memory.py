@@ -53,6 +53,12 @@ def linux_field(file: str, name: str) -> str | None:
     return found[1] if found else None
 
 
+def free_memory_bytes() -> int:
+    import psutil
+
+    return min(psutil.virtual_memory().available, _memory_bytes())
+
+
 def _memory_bytes() -> int:
     """The machine's, or a container's limit."""
     import psutil

@@ -14,7 +14,7 @@ from bench.run.measuring import metrics_of
 from bench.run.records import Result, TestSet
 from bench.stats.users import UserSums
 
-_SUMMED_COSTS = ("fit_seconds", "prepare_seconds", "train_seconds", "guard_seconds")
+_SUMMED_COSTS = ("fit_seconds", "cpu_seconds", "prepare_seconds", "train_seconds", "guard_seconds")
 _PEAK_COSTS = ("peak_memory_mb", "peak_device_memory_mb")
 
 

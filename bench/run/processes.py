@@ -72,8 +72,7 @@ class Worker:
         `answer` serves the function's `ask_caller`. The call is given up as soon as `unwanted` holds.
         """
         try:
-            # Protocol 5 keeps read-only arrays read-only.
-            self._pipe.send_bytes(pickle.dumps((function, arguments), protocol=5))
+            _send_call(self._pipe, function, arguments)
             while not unwanted():
                 match self._pipe.recv() if self._pipe.poll(_REPORT_EVERY_SECONDS) else None:
                     case ("progress", share, text) if progress:
@@ -130,6 +129,21 @@ def ask_caller(*question: Any) -> Any:
     return _parent.recv()
 
 
+def _send_call(pipe: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    """Arrays go one by one, so that neither side holds a second copy of them all. Read-only ones stay read-only."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps((function, arguments), protocol=5, buffer_callback=arrays.append)
+    pipe.send((rest, [each.raw().readonly for each in arrays]))
+    for each in arrays:
+        pipe.send_bytes(each.raw())
+
+
+def _receive_call(pipe: Connection) -> Any:
+    rest, are_read_only = pipe.recv()
+    arrays = [pipe.recv_bytes() if is_read_only else bytearray(pipe.recv_bytes()) for is_read_only in are_read_only]
+    return pickle.loads(rest, buffers=arrays)
+
+
 def _start_server() -> None:
     if not _FORKS:
         return
@@ -177,7 +191,7 @@ def _serve(parent: Connection) -> None:
     os.dup2(2, 1)  # A model's prints must not end up in the JSON.
     try:
         while True:
-            parent.send(_outcome(*parent.recv()))
+            parent.send(_outcome(*_receive_call(parent)))
     except (EOFError, ConnectionError):
         os._exit(1)
 

@@ -10,6 +10,8 @@ from bench.protocol.problem import Problem
 from bench.protocol.protocol import ProtocolKey
 from bench.registry.files import differing
 
+_OWN_CORE_RATIO, _OWN_CORE_SECONDS = 1.1, 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
@@ -104,6 +106,8 @@ class Result:
     prepare_seconds: float | None = None
     train_seconds: float | None = None
     fit_seconds: float | None = None
+    cpu_seconds: float | None = None
+    threads: int | None = None
     score_seconds: float | None = None
     guard_seconds: float | None = None
     latency_ms: float | None = None
@@ -150,6 +154,13 @@ class Result:
     @property
     def title(self) -> str:
         return _title(self.model, self.label)
+
+    @property
+    def may_be_slowed(self) -> bool:
+        """Whether it ran beside other jobs, and its CPU time does not show that it had a core to itself."""
+        if not self.beside_others or self.threads != 1 or self.device != "cpu":
+            return self.beside_others
+        return (self.fit_seconds or 0) > _OWN_CORE_RATIO * (self.cpu_seconds or 0) + _OWN_CORE_SECONDS
 
     def pools_with(self, other: "Result") -> bool:
         """Whether the two differ in nothing but their seeds."""

@@ -23,8 +23,10 @@ from bench.run.resolving import resolve_models
 from bench.run.slots import WorkerCall
 from bench.run.store import Store
 from bench.run.test_sets import make_test_sets
+from bench.run.workload import Workload
 
 JobProgress = Callable[[Job, float, str], None]
+_QUICK_COST = 5
 
 
 class Run:
@@ -70,6 +72,7 @@ class Run:
     def execute(self, progress: JobProgress = lambda *_: None) -> Iterator[tuple[Job, list[Result]]]:
         """Yield each pending job with its results, once they are stored."""
         finished: dict[Job, list[JobResult[tuple[Job, int]]]] = defaultdict(list)
+        self._executor.expect(Workload(self.pending))
         for job_result in self._executor.carry_out(self._submissions(progress)):
             job, _ = job_result.tag
             if job not in self.pending:
@@ -93,7 +96,7 @@ class Run:
 
     def _submissions(self, progress: JobProgress) -> Iterator[Submission[tuple[Job, int]]]:
         """Each fold is fitted in a fresh process, which has seen no other fold's rows."""
-        for job in list(self.pending):
+        for job in self._in_order():
             for fold, problem in enumerate(job.folds):
                 if job not in self.pending:
                     break
@@ -108,6 +111,12 @@ class Run:
                 report = partial(_report_fold, progress, job, fold)
                 report(0, "preparing")
                 yield Submission((job, fold), WorkerCall(fit, job.model.spec), problem, report)
+
+    def _in_order(self) -> list[Job]:
+        """The cheapest jobs go first. Side by side, only the quick ones do, so that no long one is left to the end."""
+        if self._executor.capacity == 1:
+            return list(self.pending)
+        return sorted(self.pending, key=lambda job: (job.seed, job.cost > _QUICK_COST, -job.cost))
 
     def _record(self, job: Job, finished: Sequence[JobResult[tuple[Job, int]]]) -> list[Result]:
         last = finished[-1].value

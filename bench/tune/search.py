@@ -15,12 +15,15 @@ from bench.run.job import Skipped
 from bench.run.plan import Job
 from bench.run.processes import JobError, LeakingJobError
 from bench.run.slots import WorkerCall
-from bench.tune.pruning import pruning_bars
+from bench.run.workload import Workload
+from bench.tune.pruning import Pruning
 from bench.tune.space import Space
 from bench.tune.trial import TrialResult, attempt
 
 _MAX_TRIALS = 100_000
 _HOPELESS_FAILURES = 5
+_TRIALS_AT_ONCE = 4
+"""The most that run side by side by default. With more, the sampler would draw half blind."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class Search:
         self.obstacle = ""
         """Why the model cannot run on this data, once a trial has found that out."""
         self._started = 0
+        self._window = 1
+        """How many trials may be drawn before the first of them is stored."""
+        self._in_flight: dict[optuna.Trial, Any] = {}
+        """The trials that are drawn and not yet stored, each with its outcome once it has one."""
+        self._told: list[int] = []
         if not self.trials(TrialState.COMPLETE, TrialState.WAITING):
             study.enqueue_trial(space.defaults, user_attrs={"default": True})
 
@@ -63,18 +71,39 @@ class Search:
 
     def execute(self, executor: Executor, progress: Callable[[int, float, str], None]) -> Iterator[int]:
         """Yield each trial's number once its outcome is stored."""
-        settled: list[int] = []
-        for job_result in executor.carry_out(self._submissions(progress, settled)):
-            self._tell(job_result.tag, job_result.value)
-            yield from (*settled, job_result.tag.number)
-            settled.clear()
-        yield from settled
+        executor.expect(Workload([self._job], repeats=_TRIALS_AT_ONCE))
+        self._window = 2 * executor.capacity if executor.capacity > 1 else 1
+        try:
+            for job_result in executor.carry_out(self._submissions(progress)):
+                self._in_flight[job_result.tag] = job_result.value
+                self._tell_in_order(self._window)
+                yield from self._take_told()
+        finally:
+            for trial, outcome in self._in_flight.items():
+                if outcome is not None:
+                    self._tell(trial, outcome)
+        yield from self._take_told()
 
-    def _submissions(
-        self, progress: Callable[[int, float, str], None], settled: list[int]
-    ) -> Iterator[Submission[optuna.Trial]]:
+    def _tell_in_order(self, window: int) -> None:
+        """Each draw sees the trials that lie a window before it, so a study does not depend on which finish first."""
+        while len(self._in_flight) >= window:
+            trial, outcome = next(iter(self._in_flight.items()))
+            if outcome is None:
+                return
+            del self._in_flight[trial]
+            self._tell(trial, outcome)
+
+    def _take_told(self) -> list[int]:
+        told, self._told = self._told, []
+        return told
+
+    def _submissions(self, progress: Callable[[int, float, str], None]) -> Iterator[Submission[optuna.Trial] | None]:
         """Trials that need no fit are settled on the spot."""
-        while self._wants_more():
+        while self._in_flight or self._wants_more():
+            self._tell_in_order(self._window if self._wants_more() else 1)
+            if len(self._in_flight) >= self._window or not self._wants_more():
+                yield None
+                continue
             trial = self._ask()
             drawn = (self._space.place_defaults if trial.user_attrs.get("default") else self._space.draw)(trial)
             completed = self.trials(TrialState.COMPLETE)
@@ -87,14 +116,12 @@ class Search:
                 known = JobError(str(error))
             if known:
                 self._tell(trial, known)
-                settled.append(trial.number)
                 continue
-            bars = pruning_bars(
-                [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
-            )
-            fit = partial(attempt, settings=settings, bars=bars, guarding=self._job.guarding)
+            curves = [[value for _, value in sorted(each.intermediate_values.items())] for each in completed]
+            fit = partial(attempt, settings=settings, pruning=Pruning.after(curves), guarding=self._job.guarding)
             call = WorkerCall(fit, self._job.model.spec, shares_process=True)
             progress(trial.number, 0, "preparing")
+            self._in_flight[trial] = None
             yield Submission(trial, call, self._job.problem, partial(progress, trial.number))
 
     def _wants_more(self) -> bool:
@@ -119,6 +146,7 @@ class Search:
         return self.study.ask()
 
     def _tell(self, trial: optuna.Trial, outcome: Any) -> None:
+        self._told.append(trial.number)
         if isinstance(outcome, LeakingJobError):
             self.study.set_user_attr("leak", str(outcome))
         if isinstance(outcome, Skipped):

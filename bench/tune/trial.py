@@ -12,6 +12,7 @@ from bench.run.guarding import Guarding
 from bench.run.job import Skipped
 from bench.run.memory import check_memory
 from bench.run.processes import report_progress
+from bench.tune.pruning import Pruning
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,17 @@ def attempt(
     device: str,
     *,
     settings: dict[str, Any],
-    bars: list[float],
+    pruning: Pruning,
     guarding: Guarding | None,
 ) -> TrialResult | Skipped:
-    """The outcome, or why the model cannot run. The fit ends once its best so far is under that validation's bar."""
+    """The outcome, or why the model cannot run."""
     from bench.evaluate.harness import Harness
 
     start, curve = time.perf_counter(), list[float]()
 
     def validated(metric: float) -> None:
         curve.append(metric)
-        if bars and max(curve) < bars[min(len(curve), len(bars)) - 1]:
+        if pruning.prunes(curve):
             raise _Pruned
 
     file_watch = watch(spec)
@@ -57,6 +58,7 @@ def attempt(
         device = "cpu"
     guard = guarding.start(problem, device, file_watch) if guarding else None
     harness = Harness(model, problem, device, report_progress, build_retriever(model), validated, guard)
+    harness.has_had_enough = lambda: pruning.has_peaked(curve)
     try:
         harness.fit(seed=0)
         value = harness.measure(problem.selection)[problem.task.primary]

@@ -34,8 +34,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Queries
 from bench.kit.exhibits import Exhibit
 from bench.kit.model import join_notes
-from bench.kit.next_poi import NextPoiModel, or_popularity
-from bench.kit.softmax import softmax_loss
+from bench.kit.next_poi import SoftmaxModel, or_popularity
 
 from .clusters import Clusters
 from .exhibits import case_study, hierarchy_facts
@@ -46,12 +45,12 @@ from .regions import find_regions
 from .settings import HglSettings
 
 
-class Hgl(NextPoiModel):
+class Hgl(SoftmaxModel):
     settings: HglSettings
     network: Network
     title = "HGL"
     tasks = ("next",)
-    version = 1
+    version = 2
     cost = 60
     needs_coordinates = True
     ablations: ClassVar = {"no global level": {"global_level": False}, "no hierarchy": {"hierarchy": False}}
@@ -70,9 +69,7 @@ class Hgl(NextPoiModel):
         return self.make_batches(np.arange(len(self.targets)), self.settings.block_size)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        states = self._states(self.queries[batch])
-        targets = self.tensor(self.targets[batch])
-        return softmax_loss(states, self.network.pois, targets, label_smoothing=self.settings.label_smoothing)
+        return self.catalogue_loss(self._states(self.queries[batch]), self.network.pois, batch)
 
     def score(self, queries: Queries) -> Tensor:
         logits = self._states(queries) @ self.network.pois.T  # Eq. 6

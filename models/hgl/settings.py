@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bench.kit import Trial
-from bench.kit.next_poi import NextPoiSettings
+from bench.kit.next_poi import SoftmaxSettings
 from bench.kit.training import DropRate, Schedule, Share
 
 
-class HglSettings(NextPoiSettings):
+class HglSettings(SoftmaxSettings):
     """`tuned-defaults.json` overrides some of these values. `python -m bench list hgl` shows those in use."""
 
     width: PositiveInt = 64
@@ -30,7 +30,7 @@ class HglSettings(NextPoiSettings):
     """DBSCAN's radius, in standardised position and time of day."""
     min_samples: PositiveInt = 20
     time_weight: NonNegativeFloat = 0.5
-    cluster_children: PositiveInt = 8
+    cluster_children: PositiveInt = 4
     """How many of its latest closed regions a cluster pools."""
     cluster_neighbours: NonNegativeInt = 8
     min_cosine: Annotated[float, Field(ge=-1, le=1)] = 0.5
@@ -44,13 +44,12 @@ class HglSettings(NextPoiSettings):
     input_dropout: DropRate = 0.3
     dropout: DropRate = 0.3
     output_dropout: DropRate = 0.4
-    label_smoothing: DropRate = 0.1
     weight_decay: NonNegativeFloat = 0.1
     learning_rate: PositiveFloat = 1e-2
     schedule: Schedule = "linear"
     epochs: PositiveInt = 6
     batch_size: PositiveInt = 512
-    block_size: PositiveInt = 64
+    block_size: PositiveInt = 128
     """Batches are made of blocks of this many queries that are consecutive in time, and so share regions."""
 
     # The paper's two ablations.
@@ -69,6 +68,7 @@ class HglSettings(NextPoiSettings):
         "dropout": 0.1,
         "output_dropout": 0,
         "label_smoothing": 0,
+        "sampled_pois": 0,
         "weight_decay": 0,
         "learning_rate": 1e-4,
         "schedule": "constant",

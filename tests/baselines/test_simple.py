@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse
 
 from bench.data.datasets import load_dataset
@@ -69,7 +70,9 @@ def test_ials_solves_each_row_exactly():
     expected = [
         np.linalg.solve(fixed.T * (1 + row) @ fixed + 2 * np.eye(6), fixed.T @ ((1 + row) * (row > 0))) for row in extra
     ]
-    np.testing.assert_allclose(solve_rows(sparse.csr_array(extra), fixed, 2), expected, atol=1e-10)
+    start = torch.tensor(rng.normal(size=(12, 6)))
+    rows, rotated = solve_rows(sparse.csr_array(extra), start, torch.tensor(fixed), 2, steps=6)
+    np.testing.assert_allclose(rows @ rotated.T, np.array(expected) @ fixed.T, atol=1e-6)
 
 
 def test_usg(town):

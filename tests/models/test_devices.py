@@ -20,8 +20,6 @@ needs_gpu = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(),
 NEURAL = [
     name for name, spec in registered_models().items() if issubclass(spec.load(), NeuralModel) and spec.load().in_all
 ]
-# KGRec chooses each step's subgraph on the host, by that step's weights.
-WAITS_PER_STEP = {"kgrec": 1}
 
 
 def on_the_cpu(name, model, problem, **settings):
@@ -54,7 +52,7 @@ def test_a_network_stays_on_its_device_and_a_step_never_waits(name, town, monkey
         model.fit(problem.train, context_for(problem.task.name, device=DEVICE.type))
         assert {each.device for each in model.network.parameters()} == {DEVICE}
         scores, twin = score_matrix(model, queries), on_the_cpu(name, model, problem, **settings)
-    assert {len(each) for each in waits} == {WAITS_PER_STEP.get(name, 0)}, waits[-1]
+    assert {len(each) for each in waits} == {0}, waits[-1]
     assert_same_scores(scores, score_matrix(twin, queries))
 
 

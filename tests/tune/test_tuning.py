@@ -14,7 +14,7 @@ from bench import api
 from bench.audit.town import planted_town
 from bench.errors import InputError
 from bench.registry import registered_models
-from bench.tune.pruning import pruning_bars
+from bench.tune.pruning import Pruning
 from bench.tune.space import Space, edges
 from support import assert_all_end, bench, bench_json, model_of, start, wait_until, write_tunable
 
@@ -91,7 +91,16 @@ def test_poor_trials_are_pruned(town_csv, tmp_path):
     pruned = [trial["value"] for trial in study["history"] if trial["state"] == "pruned"]
     assert pruned
     assert max(pruned) < study["best_value"]
-    assert pruning_bars([[1, 3, 2, 2], [2, 2], [0, 1, 5, 0], [1, 1, 1, 9], [4, 0, 0, 0]]) == [float("-inf"), 2, 3, 4]
+    pruning = Pruning.after([[1, 3, 2, 2], [2, 2], [0, 1, 5, 0], [1, 1, 1, 9], [4, 0, 0, 0]])
+    assert pruning == Pruning([float("-inf"), 2, 3, 4], 9)
+    assert [pruning.has_peaked(curve) for curve in ([8, 7, 7], [8, 7, 7, 7], [9, 7, 7, 7])] == [False, True, False]
+
+
+def test_trials_side_by_side_do_not_depend_on_which_finish_first(town_csv, tmp_path):
+    model = write_tunable(tmp_path, fit="time.sleep(np.random.default_rng().random() / 10)")
+    one, other = (tuned(model, town_csv, 16, jobs=2, out=out)["history"] for out in "ab")
+    assert [trial["settings"] for trial in one] == [trial["settings"] for trial in other]
+    assert len(one) == 16
 
 
 def test_edges_by_hand():
