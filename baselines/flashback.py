@@ -6,7 +6,7 @@ With ΔT in days and ΔD in degrees between check-ins j and n,
 
 Departures from the paper: the RNN starts from zero in each window of 20, where the original carries its state
 over. No user is dropped, and the rate has no steps. The `default` preset is far wider than the paper's 10,
-which was chosen for other data, and has dropout, weight decay and label smoothing.
+which was chosen for other data, and has dropout, weight decay, label smoothing and a sampled softmax.
 """
 
 import math
@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding
+from bench.kit.model import join_notes
 from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 
@@ -86,7 +87,7 @@ class Flashback(SoftmaxSequenceModel):
     cost = 50
 
     def note(self) -> str:
-        return "no state is carried between windows"
+        return join_notes({"no state is carried between windows": True, "sampled softmax": self.settings.sampled_pois})
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

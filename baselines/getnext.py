@@ -11,7 +11,7 @@ Departures from the authors' code: attention runs along the trajectory, where th
 and graph rows match POI ids, where theirs are permuted. Counts are logarithms, and they and the coordinates
 are standardised; `raw_features` undoes that. The rate has no plateau rule, and a trajectory is read in
 windows. The `default` preset has one smaller Transformer layer and a wider graph, and trains with AdamW,
-a rate that rises and falls, and label smoothing.
+a rate that rises and falls, label smoothing and a sampled softmax.
 """
 
 from itertools import pairwise
@@ -31,6 +31,7 @@ from bench.kit.dropout import Dropout
 from bench.kit.graphs import SparseMatrix, incidence, normalise_rows
 from bench.kit.jit import compiled
 from bench.kit.layers import Embedding, TransformerLayer, causal_mask, lookup, sinusoids, to_tensor
+from bench.kit.model import join_notes
 from bench.kit.next_poi import SoftmaxModel
 from bench.kit.precision import product_dtype
 from bench.kit.sampled_softmax import Candidates
@@ -255,7 +256,12 @@ class GetNext(SequenceModel, SoftmaxModel):
     within_trajectory = True
 
     def note(self) -> str:
-        return "attends along the trajectory, unlike the authors' code"
+        return join_notes(
+            {
+                "attends along the trajectory, unlike the authors' code": True,
+                "sampled softmax": self.settings.sampled_pois,
+            }
+        )
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._target_rows = train.timelines.values[train.timeline_position[self.queries.last] + 1]

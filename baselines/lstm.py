@@ -5,7 +5,7 @@
 The next-POI papers give no configuration. The `paper` preset reads POIs alone, which fits their low figures.
 
 Departures: the `default` preset joins a user embedding to the input and to h_n. On data full of revisits
-that is the fair sequential baseline.
+that is the fair sequential baseline. That preset also trains on a sampled softmax.
 """
 
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding
+from bench.kit.model import join_notes
 from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 
 
@@ -70,4 +71,4 @@ class Lstm(SoftmaxSequenceModel):
         return _Network(train, self.settings)
 
     def note(self) -> str:
-        return "with a user embedding" if self.settings.user else ""
+        return join_notes({"with a user embedding": self.settings.user, "sampled softmax": self.settings.sampled_pois})

@@ -9,7 +9,7 @@ The LSTMs read the user's last 19 check-ins.
 
 Departures from the authors' code: the long history ends at the query, where theirs is the whole training
 period, target included. Times are local, and W starts at Xavier's values instead of all ones. The `default`
-preset has smaller embeddings, and has dropout, weight decay and label smoothing.
+preset has smaller embeddings, and has dropout, weight decay, label smoothing and a sampled softmax.
 """
 
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from bench.kit import Checkins, Context, Trial
 from bench.kit.dropout import Dropout
 from bench.kit.layers import Embedding, causal_mask, lookup, rows_of, to_tensor
+from bench.kit.model import join_notes
 from bench.kit.queries import Queries
 from bench.kit.sequences import SequenceBatch, SoftmaxSequenceModel, SoftmaxSequenceSettings
 from bench.kit.windows import Windows
@@ -137,7 +138,7 @@ class Plspl(SoftmaxSequenceModel):
     cost = 90
 
     def note(self) -> str:
-        return "long-term history ends at the query"
+        return join_notes({"long-term history ends at the query": True, "sampled softmax": self.settings.sampled_pois})
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

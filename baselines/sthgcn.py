@@ -13,7 +13,7 @@ Departures from the authors' code, which lets the target choose the neighbours: 
 known POIs alone, and lead only to trajectories that had been over for 24 hours by the cut-off. They are the
 user's latest and others' most similar, instead of a random draw, and a long trajectory gives its latest
 check-ins. The rate has no steps. The `default` preset is narrower, has fewer links and interval frequencies,
-and trains with AdamW, a rate that rises and falls, and label smoothing.
+and trains with AdamW, a rate that rises and falls, label smoothing and a sampled softmax.
 """
 
 from collections.abc import Sequence
@@ -33,6 +33,7 @@ from bench.kit.geo import distance_km
 from bench.kit.graphs import Lists
 from bench.kit.layers import Embedding, rows_of, to_tensor, unit_rows
 from bench.kit.memo import once_per_log
+from bench.kit.model import join_notes
 from bench.kit.next_poi import SoftmaxModel, SoftmaxSettings, or_popularity
 from bench.kit.ragged import Ragged
 from bench.kit.sessions import Neighbourhoods, Sessions
@@ -266,7 +267,9 @@ class Sthgcn(SoftmaxModel):
         return or_popularity(self.network.output(self._states(queries)), queries.last < 0, self.queries.log)
 
     def note(self) -> str:
-        return "leak-free links, by recency and similarity"
+        return join_notes(
+            {"leak-free links, by recency and similarity": True, "sampled softmax": self.settings.sampled_pois}
+        )
 
     def _links_of(self, log: Checkins) -> Neighbourhoods:
         settings = self.settings

@@ -4,11 +4,14 @@ Each past check-in casts a set of votes for its place. A vote is large when the 
 the present one. A place's evidence is its share of each kind of vote.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bench.kit.jit import compiled
 
 from .index import N_PRESENT, Moments, RaggedArrays, Rows
+from .loops import largest, mean_at, put
 
 _VOTES = ("frequency",) * 4 + ("recency",) * 5 + ("steps",) * 13 + ("rhythm",) * 12
 HABIT_COLUMNS = (*_VOTES, "frequency", "frequency", *("recency",) * 6)
@@ -19,50 +22,67 @@ _N_HABITS = len(HABIT_COLUMNS)
 _N_SITUATION = len(SITUATION_COLUMNS)
 
 
-@compiled(fastmath=True, nogil=True, error_model="numpy")
+class _Tally(NamedTuple):
+    """Room for one query's votes. Each place in its history has a slot."""
+
+    slot_of: np.ndarray
+    """For each POI, its slot or -1."""
+    place: np.ndarray
+    sums: np.ndarray
+    seen: np.ndarray
+    """How many check-ins ago: the last visit, the one before, and the first."""
+    total: np.ndarray
+
+
 def find_haunts(
     rows: Rows, history: RaggedArrays, moments: Moments, listed_at: np.ndarray, limit: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each query's number of haunts, their POIs, their evidence, and each query's situation."""
     depths = np.diff(history.offsets)
-    most = depths.max()
     room = np.minimum(depths, limit).sum()
     counts = np.zeros(len(depths), np.int64)
     pois = np.empty(room, np.int64)
-    evidence = np.empty((room, _N_HABITS), "f4")
+    evidence = np.empty((room, _N_HABITS), np.float32)
     situation = np.zeros((len(depths), _N_SITUATION), np.float32)
+    votes = np.empty((depths.max(), _N_VOTES), np.float32)
+    tally = _Tally(
+        slot_of=np.full(len(listed_at) + 1, -1),
+        place=np.empty(len(votes), np.int64),
+        sums=np.empty_like(votes),
+        seen=np.empty((len(votes), 3), np.int64),
+        total=np.empty(_N_VOTES, np.float32),
+    )
+    filled = _find(rows, history, moments, listed_at, limit, votes, tally, (counts, pois, evidence, situation))
+    return counts, pois[:filled], evidence[:filled], situation
+
+
+@compiled(fastmath=True, nogil=True, error_model="numpy")
+def _find(
+    rows: Rows,
+    history: RaggedArrays,
+    moments: Moments,
+    listed_at: np.ndarray,
+    limit: int,
+    votes: np.ndarray,
+    tally: _Tally,
+    answers: tuple[np.ndarray, ...],
+) -> int:
+    """Fill the answers of `find_haunts`, and return the number of haunts in all."""
+    counts, pois, evidence, situation = answers
+    _, place, sums, seen, total = tally
+    priority = np.empty(len(votes))
     filled = 0
-    slot_of = np.full(len(listed_at) + 1, -1)
-    place = np.empty(most, np.int64)
-    sums = np.empty((most, _N_VOTES), np.float32)
-    votes = np.empty((most, _N_VOTES), np.float32)
-    seen = np.empty((most, 3), np.int64)  # How many check-ins ago: the last visit, the one before, and the first.
-    for query in np.flatnonzero(depths):
+    for query in range(len(counts)):
         past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
+        if not len(past):
+            continue
         now = moments.own_day[query]
         _vote(rows, past, len(listed_at), moments, query, votes)
-        total = np.zeros(_N_VOTES, np.float32)
-        slots = 0
-        for back, row in enumerate(past):
-            poi = rows.poi[row]
-            if slot_of[poi] < 0:
-                slot_of[poi] = slots
-                place[slots] = poi
-                sums[slots] = 0
-                seen[slots] = back
-                slots += 1
-            slot = slot_of[poi]
-            if sums[slot, 0] == 1:
-                seen[slot, 1] = back
-            seen[slot, 2] = back
-            for kind in range(_N_VOTES):
-                sums[slot, kind] += votes[back, kind]
-                total[kind] += votes[back, kind]
-        slot_of[place[:slots]] = -1
-        for slot in np.argsort(-(sums[:slots, 1] + sums[:slots, 7]), kind="mergesort"):
-            poi = place[slot]
-            if counts[query] == limit or poi == len(listed_at) or listed_at[poi] >= moments.cutoff[query]:
-                continue
+        slots = _count_votes(rows.poi, past, votes, tally)
+        for slot in range(slots):
+            is_listed = place[slot] < len(listed_at) and listed_at[place[slot]] < moments.cutoff[query]
+            priority[slot] = sums[slot, 1] + sums[slot, 7] if is_listed else -1
+        for slot in largest(priority[:slots], limit):
             own = evidence[filled]
             for kind in range(_N_VOTES):
                 own[kind] = np.sqrt(sums[slot, kind] / (total[kind] + np.float32(0.5))) * 3
@@ -73,16 +93,45 @@ def find_haunts(
             own[-3] = np.log1p(seen[slot, 0]) / 2
             own[-2] = seen[slot, 0] == 0
             own[-1] = seen[slot, 0] == 1
-            pois[filled] = poi
+            pois[filled] = place[slot]
             counts[query] += 1
             filled += 1
-        new = rows.is_new[past]
         about = situation[query]
-        about[:_N_VOTES] = np.log1p(total) / 3
-        about[_N_VOTES : _N_VOTES + 4] = (new.mean(), new[:20].mean(), new[:4].mean(), 1.0 * new[0])
-        about[_N_VOTES + 4 : -3] = moments.present[query]
-        about[-3:] = (rows.gap[past[0]] / 3, moments.gap[query] / 3, rows.gap[past[:20]].mean() / 3)
-    return counts, pois[:filled], evidence[:filled], situation
+        for kind in range(_N_VOTES):
+            about[kind] = np.log1p(total[kind]) / 3
+        for which, depth in enumerate((len(past), 20, 4, 1)):
+            about[_N_VOTES + which] = mean_at(rows.is_new, past[:depth])
+        put(about, _N_VOTES + 4, moments.present[query])
+        about[-3] = rows.gap[past[0]] / 3
+        about[-2] = moments.gap[query] / 3
+        about[-1] = mean_at(rows.gap, past[:20]) / 3
+    return filled
+
+
+@compiled(fastmath=True)
+def _count_votes(poi_of: np.ndarray, past: np.ndarray, votes: np.ndarray, tally: _Tally) -> int:
+    """Sum the votes by place, and return the number of places."""
+    slot_of, place, sums, seen, total = tally
+    total[:] = 0
+    slots = 0
+    for back, row in enumerate(past):
+        poi = poi_of[row]
+        if slot_of[poi] < 0:
+            slot_of[poi] = slots
+            place[slots] = poi
+            sums[slots] = 0
+            seen[slots] = back
+            slots += 1
+        slot = slot_of[poi]
+        if sums[slot, 0] == 1:
+            seen[slot, 1] = back
+        seen[slot, 2] = back
+        for kind in range(_N_VOTES):
+            sums[slot, kind] += votes[back, kind]
+            total[kind] += votes[back, kind]
+    for poi in place[:slots]:
+        slot_of[poi] = -1
+    return slots
 
 
 @compiled(fastmath=True, error_model="numpy")

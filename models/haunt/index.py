@@ -186,19 +186,24 @@ def _points(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     return np.nan_to_num(EARTH_RADIUS_KM * unit_vectors(lat, lon)).astype(np.float32)
 
 
-@compiled()
 def _running_sums(earlier: np.ndarray, day: np.ndarray, clock: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     counts = len(CROWD_HALF_LIVES)
-    sums = np.zeros((len(day), counts + 5), np.float32)
-    for row in range(len(day)):
-        own = sums[row]
-        before = earlier[row]
-        angle = 2 * np.pi * (clock[row] % 1)
-        own[:2] = 1
-        own[2:counts] = is_new[row]
-        own[counts:] = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle), 1.0 * (clock[row] % 7 >= 5))
+    sums = np.ones((len(day), counts + 5), np.float32)
+    sums[:, 2:counts] = is_new[:, None]
+    angle = 2 * np.pi * (clock % 1)
+    turns = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))
+    for column, values in enumerate((*turns, clock % 7 >= 5), start=counts):
+        sums[:, column] = values
+    _add_earlier(sums, earlier, day)
+    return sums
+
+
+@compiled()
+def _add_earlier(sums: np.ndarray, earlier: np.ndarray, day: np.ndarray) -> None:
+    """Add to each row the sums of its `earlier` row, decayed in the columns that have a half-life."""
+    counts = len(CROWD_HALF_LIVES)
+    for row, before in enumerate(earlier):
         if before >= 0:
             for column in range(sums.shape[1]):
                 decay = 2 ** ((day[before] - day[row]) / CROWD_HALF_LIVES[column]) if column < counts else 1
-                own[column] += decay * sums[before, column]
-    return sums
+                sums[row, column] += decay * sums[before, column]

@@ -5,6 +5,7 @@ import numpy as np
 from bench.kit.jit import compiled
 
 from .index import Index, Moments, RaggedArrays
+from .loops import count_below, largest
 
 PEER_COLUMNS = ("similar_users",) * 4 + ("friends",) * 2
 _PLACES = 128
@@ -12,15 +13,22 @@ _VISITORS = 128
 _FINDS = 256
 
 
-@compiled(fastmath=True, nogil=True, error_model="numpy")
 def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
     """The (queries, PEER_COLUMNS, POIs) votes of the `count` most similar users and of friends."""
-    rows = index.rows
-    n_users = len(index.finds.offsets) - 1
     votes = np.zeros((len(moments.user), len(PEER_COLUMNS), len(index.category)), np.float32)
-    shared = np.zeros((n_users, 2))
-    met = np.empty(n_users, np.int64)
-    for query in np.flatnonzero(moments.last >= 0):
+    _ask(index, moments, count, np.zeros((len(index.finds.offsets) - 1, 2)), votes)
+    return votes
+
+
+@compiled(fastmath=True, nogil=True, error_model="numpy")
+def _ask(index: Index, moments: Moments, count: int, shared: np.ndarray, votes: np.ndarray) -> None:
+    """`shared` has two zeros for each user, in which the overlap with a query's user is summed."""
+    rows = index.rows
+    met = np.empty(len(shared), np.int64)
+    likeness = np.empty(len(shared))
+    for query in range(len(votes)):
+        if moments.last[query] < 0:
+            continue
         user = moments.user[query]
         cutoff = moments.cutoff[query]
         now = moments.day[query]
@@ -42,29 +50,34 @@ def ask_peers(index: Index, moments: Moments, count: int) -> np.ndarray:
                         rarity / (1 + back / 8) * (1 + 4 / (1 + 24 * abs(rows.day[visit] - rows.day[row])))
                     )
         others = met[:found]
-        sizes = np.array([len(_before(index.finds, other, cutoff)) for other in others])
-        plain = shared[others, 0] / np.sqrt((sizes + 5) * (len(places) + 5))
-        lately = shared[others, 1] / np.sqrt((sizes + 5) * 10)
-        for peer in np.argsort(-(plain + lately), kind="mergesort")[:count]:
+        for peer, other in enumerate(others):
+            size = len(_before(index.finds, other, cutoff))
+            shared[other, 0] /= np.sqrt((size + 5) * (len(places) + 5))
+            shared[other, 1] /= np.sqrt((size + 5) * 10)
+            likeness[peer] = shared[other, 0] + shared[other, 1]
+        for peer in largest(likeness[:found], count):
+            plain = shared[others[peer], 0]
+            lately = shared[others[peer], 1]
             finds = _before(index.finds, others[peer], cutoff)[-_FINDS:]
             for row in finds:
                 poi = rows.poi[row]
                 age = now - rows.day[row]
-                own[0, poi] += plain[peer] / np.sqrt(len(finds))
-                own[1, poi] += 50 * plain[peer] ** 3
-                own[2, poi] += 5 * lately[peer] ** 2
-                own[3, poi] += lately[peer] / (1 + age / 7)
-        shared[others] = 0
+                own[0, poi] += plain / np.sqrt(len(finds))
+                own[1, poi] += 50 * plain**3
+                own[2, poi] += 5 * lately**2
+                own[3, poi] += lately / (1 + age / 7)
+        for other in others:
+            shared[other, 0] = 0
+            shared[other, 1] = 0
         friends = index.friends.values[index.friends.offsets[user] : index.friends.offsets[user + 1]]
         for friend in friends:
             for row in _before(index.finds, friend, cutoff)[-_FINDS:]:
                 own[4, rows.poi[row]] += 0.1 / np.sqrt(len(friends))
                 own[5, rows.poi[row]] += 0.3 / (1 + (now - rows.day[row]) / 14)
-    return votes
 
 
-@compiled(inline="always")
+@compiled()
 def _before(lists: RaggedArrays, which: int, cutoff: int) -> np.ndarray:
     """The rows of one list that lie before the cut-off."""
     rows = lists.values[lists.offsets[which] : lists.offsets[which + 1]]
-    return rows[: np.searchsorted(rows, cutoff)]
+    return rows[: count_below(rows, cutoff)]

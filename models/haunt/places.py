@@ -5,6 +5,7 @@ import numpy as np
 from bench.kit.jit import compiled
 
 from .index import CROWD_HALF_LIVES, Index, Moments, RaggedArrays
+from .loops import count_below
 
 _AREA_KM = np.array([0.15, 0.7, 3, 30], np.float32)
 _ANCHORS = 96
@@ -29,7 +30,8 @@ def describe_places(index: Index, history: RaggedArrays, moments: Moments, candi
     """The (candidates, PLACE_COLUMNS) evidence, with a row for each entry of `candidates`."""
     evidence = np.zeros((len(candidates.values), len(PLACE_COLUMNS)), np.float32)
     _locate(index, history, moments, candidates, evidence)
-    _match_tastes(index, history, moments, candidates, evidence)
+    shares = np.zeros((index.tags.values.max(initial=-1) + 1, 5))
+    _match_tastes(index, history, moments, candidates, shares, evidence)
     _count_crowd(index, moments, candidates, evidence)
     _follow_crowd(index, moments, candidates, evidence)
     return evidence
@@ -42,28 +44,45 @@ def _locate(
     """Distances from the latest check-ins, and the density of the places that the user has found."""
     rows = index.rows
     one = np.float32(1)
-    for query in np.flatnonzero(np.diff(history.offsets)):
+    anchors = np.empty(_ANCHORS, np.int64)
+    fading = np.empty(_ANCHORS, np.float32)
+    for query in range(len(moments.user)):
         past = history.values[history.offsets[query] : history.offsets[query + 1]][::-1]
-        span = slice(candidates.offsets[query], candidates.offsets[query + 1])
-        pois = candidates.values[span]
-        x = index.point[0][pois]
-        y = index.point[1][pois]
-        z = index.point[2][pois]
-        sums = evidence[span, :_CATEGORY].T.copy()
+        if not len(past):
+            continue
+        first = candidates.offsets[query]
+        pois = candidates.values[first : candidates.offsets[query + 1]]
+        # Each column is worked out in a contiguous row, so that the loops over POIs are vectorised.
+        sums = np.zeros((_CATEGORY, len(pois)), np.float32)
+        x = np.empty(len(pois), np.float32)
+        y = np.empty(len(pois), np.float32)
+        z = np.empty(len(pois), np.float32)
+        for poi in range(len(pois)):
+            x[poi] = index.point[0, pois[poi]]
+            y[poi] = index.point[1, pois[poi]]
+            z[poi] = index.point[2, pois[poi]]
         for back, row in enumerate(past[:3]):
             at = rows.point[row] if back else moments.point[query]
-            sums[back] = np.log((x - at[0]) ** 2 + (y - at[1]) ** 2 + (z - at[2]) ** 2 + np.float32(1e-3)) / 4
-        anchors = past[rows.is_new[past]][:_ANCHORS]
-        fading = (1 / (1 + (moments.own_day[query] - rows.day[anchors]) / 3)).astype(np.float32)
+            for poi in range(len(pois)):
+                squared_km = (x[poi] - at[0]) ** 2 + (y[poi] - at[1]) ** 2 + (z[poi] - at[2]) ** 2
+                sums[back, poi] = np.log(squared_km + np.float32(1e-3)) / 4
+        n_anchors = 0
+        total = np.float32(0)
+        for row in past:
+            if rows.is_new[row] and n_anchors < _ANCHORS:
+                anchors[n_anchors] = row
+                fading[n_anchors] = 1 / (1 + (moments.own_day[query] - rows.day[row]) / 3)
+                total += fading[n_anchors]
+                n_anchors += 1
         squared = np.empty(len(pois), np.float32)
-        for row, weight in zip(anchors, fading / fading.sum()):  # noqa: B905
+        for anchor, row in enumerate(anchors[:n_anchors]):
             at_x, at_y, at_z = rows.point[row]
             for poi in range(len(pois)):
                 squared[poi] = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
             for column in range(_AREA, _CATEGORY - 1):
                 plain = column - _AREA < len(_AREA_KM)
                 scale = _AREA_KM[column - _AREA if plain else 2 * (column - _AREA - len(_AREA_KM))] ** 2
-                share = one / np.float32(len(anchors)) if plain else weight
+                share = one / np.float32(n_anchors) if plain else fading[anchor] / total
                 density = sums[column]
                 for poi in range(len(pois)):
                     density[poi] += share * scale / (scale + squared[poi])
@@ -74,21 +93,28 @@ def _locate(
             for poi in range(len(pois)):
                 squared_km = (x[poi] - at_x) ** 2 + (y[poi] - at_y) ** 2 + (z[poi] - at_z) ** 2
                 density[poi] += one / np.float32(len(usual)) / (one + 4 * one * squared_km)
-        sums[_AREA:] = np.log(sums[_AREA:] + np.float32(1e-4)) / 2 + 2
-        evidence[span, :_CATEGORY] = sums.T
+        for column in range(_CATEGORY):
+            for poi in range(len(pois)):
+                value = sums[column, poi]
+                evidence[first + poi, column] = value if column < _AREA else np.log(value + np.float32(1e-4)) / 2 + 2
 
 
 @compiled(fastmath=True, nogil=True, error_model="numpy")
 def _match_tastes(
-    index: Index, history: RaggedArrays, moments: Moments, candidates: RaggedArrays, evidence: np.ndarray
+    index: Index,
+    history: RaggedArrays,
+    moments: Moments,
+    candidates: RaggedArrays,
+    shares: np.ndarray,
+    evidence: np.ndarray,
 ) -> None:
     """The share of the user's check-ins that have a place's category names, under five weightings."""
     rows = index.rows
     starts, tags = index.tags
-    shares = np.zeros((tags.max() + 1 if len(tags) else 0, 5))
-    for query in np.flatnonzero(np.diff(history.offsets)):
+    total = np.empty(5)
+    for query in range(len(moments.user)):
         last = moments.last[query]
-        total = np.ones(5)
+        total[:] = 1
         shares[:] = 0
         for row in history.values[history.offsets[query] : history.offsets[query + 1]]:
             age = moments.own_day[query] - rows.day[row]
@@ -121,7 +147,7 @@ def _count_crowd(index: Index, moments: Moments, candidates: RaggedArrays, evide
         turns = (np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle))
         for pair in range(candidates.offsets[query], candidates.offsets[query + 1]):
             first, stop = starts[candidates.values[pair]], starts[candidates.values[pair] + 1]
-            visible = np.searchsorted(visits[first:stop], moments.cutoff[query])
+            visible = count_below(visits[first:stop], moments.cutoff[query])
             if not visible:
                 continue
             row = visits[first + visible - 1]
@@ -171,7 +197,7 @@ def _crowd_steps(index: Index, moments: Moments, query: int, steps: np.ndarray) 
         if poi == len(index.category):
             continue
         there = visits[starts[poi] : starts[poi + 1]]
-        there = there[: np.searchsorted(there, cutoff)][-(_RECENT_VISITS // (4 if back else 1)) :]
+        there = there[: count_below(there, cutoff)][-(_RECENT_VISITS // (4 if back else 1)) :]
         share = 1 / ((len(there) + 5) * max(back, 1))
         around = 2 if back else 1
         for row in there:
@@ -196,7 +222,9 @@ def leads_from_last(index: Index, moments: Moments, appeal: np.ndarray) -> np.nd
     leads = np.zeros((len(moments.user), 2, len(appeal)), np.float32)
     steps = np.zeros((3, len(appeal) + 1), np.float32)
     x, y, z = (index.point[0], index.point[1], index.point[2])
-    for query in np.flatnonzero(moments.last >= 0):
+    for query in range(len(leads)):
+        if moments.last[query] < 0:
+            continue
         at_x, at_y, at_z = moments.point[query]
         near = leads[query, 0]
         followed = leads[query, 1]

@@ -23,6 +23,7 @@ Departures from the paper, in the `default` preset, all chosen on validation dat
 - Category vectors are learned, where the paper uses BERT.
 - There is no ReLU after attention. Eq. 5's inputs are layer-normalised, and h⁰ and h̃¹ are added to z.
 - It trains for fewer epochs, with AdamW at a higher, falling rate, more dropout and label smoothing.
+- The softmax of Eq. 6 is estimated from a sample of the POIs while it trains.
 """
 
 from collections.abc import Sequence
@@ -89,6 +90,7 @@ class Hgl(SoftmaxModel):
                 "learned category vectors instead of BERT": not settings.text_encoder,
                 "shortcut connections": settings.shortcuts,
                 "no ReLU after attention": not settings.relu_after_attention,
+                "sampled softmax": settings.sampled_pois,
             }
         )
 

@@ -10,8 +10,9 @@ from bench.kit.attention import attend, dots, mean_of
 from bench.kit.bpr import bpr_loss
 from bench.kit.bpr_adam import BprAdam
 from bench.kit.dropout import Dropout
+from bench.kit.geo import distance_km, unit_vectors
 from bench.kit.graphs import Lists, SparseMatrix, bipartite, normalise_symmetrically, undirected
-from bench.kit.layers import TransformerLayer, causal_mask, unit_rows
+from bench.kit.layers import TransformerLayer, causal_mask, distances_km, lookup, unit_rows
 from bench.kit.precision import product_dtype
 from bench.kit.propagation import LightPropagation
 from bench.kit.ragged import Ragged
@@ -146,6 +147,38 @@ def test_transformer_layer_is_torchs(float64):
         target.data = source.data
     states = torch.randn(3, 5, 8, requires_grad=True)
     assert_same_function(ours(states, causal_mask(states)), theirs(states, causal_mask(states)), [states])
+
+
+@both_paths
+@widths
+def test_lookup_gives_zero_past_the_tables_end(width):
+    table = torch.randn(4, width, requires_grad=True)
+    rows = torch.tensor([[3, 9, 0], [3, 4, 3]])
+    padded = torch.cat([table, torch.zeros(6, width)])
+    assert_same_function(lookup(table, rows), padded[rows], [table])
+
+
+@pytest.mark.usefixtures("_on_both_paths")
+@pytest.mark.parametrize("degrees", [0.01, 1, 90])
+@pytest.mark.parametrize("others_shape", [(19,), (3, 19)])
+def test_distances_are_the_haversine_formulas(degrees, others_shape):
+    rng = np.random.default_rng(0)
+    here = rng.uniform(-degrees, degrees, (2, 3, 5))
+    there = rng.uniform(-degrees, degrees, (2, *others_shape))
+    here[0, 0, 0] = np.nan
+    expected = np.nan_to_num(distance_km(*here[..., None], *there[..., None, :]))
+    points = (
+        torch.tensor(unit_vectors(*each.reshape(2, -1))).float().view(*each.shape[1:], 3) for each in (here, there)
+    )
+    np.testing.assert_allclose(distances_km(*points), expected, rtol=1e-4, atol=2e-3)
+
+
+def test_a_transformer_layer_finishes_just_the_positions_that_are_asked_for(float64):
+    layer = TransformerLayer(8, 2, 16, 0)
+    states = torch.randn(3, 5, 8, requires_grad=True)
+    positions = torch.tensor([14, 0, 7, 7])
+    whole = layer(states, causal_mask(states)).flatten(0, 1)
+    assert_same_function(layer(states, causal_mask(states), positions), whole[positions], [states])
 
 
 def test_dropout_drops_its_rate_and_keeps_the_mean():

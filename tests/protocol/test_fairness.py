@@ -9,6 +9,7 @@ import pytest
 
 from bench import api
 from bench.data.datasets import load_dataset
+from bench.data.registry import find_dataset
 from bench.data.source import Source
 from bench.errors import InputError
 from bench.evaluate.metrics.lists import CATEGORY_HIT
@@ -114,7 +115,7 @@ def test_new_yorks_rows_get_its_split_however_they_arrive(nyc):
 
 
 def test_published_figures_stand_only_beside_their_own_question(town_csv, monkeypatch):
-    official = replace(load_dataset(town_csv), origin="official", official="tky")
+    official = replace(load_dataset(town_csv), origin="official", spec=find_dataset("tky"))
     monkeypatch.setattr("bench.run.runner.load_dataset", lambda source: official)
     figures = "published = {'tky': {'mrr': 0.5}}"
     models = [

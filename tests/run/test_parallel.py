@@ -16,13 +16,19 @@ def metrics_of(results):
     return {(each["model"], each["task"], each["seed"]): each["metrics"] for each in results}
 
 
-def test_parallel_jobs_give_the_same_numbers_and_their_times_are_marked(town_csv):
+def test_parallel_jobs_give_the_same_numbers(town_csv):
     words = ("run", "lightgcn", "markov", "--dataset", town_csv, "--seeds", 2, "--set", "epochs=2", "--threads", 1)
     words += ("--device", "cpu")
     alone, together = bench_json(*words, "--out", "alone"), bench_json(*words, "--jobs", 2)
     assert metrics_of(alone) == metrics_of(together)
     assert {each["beside_others"] for each in alone} == {False}
     assert all(each["hardware"].endswith("1 thread") and each["beside_others"] for each in together)
+    assert all(each["threads"] == 1 and each["cpu_seconds"] > 0 for each in together)
+
+
+def test_jobs_that_wait_beside_others_have_their_times_marked(town_csv):
+    models = [write_model(".", name, fit="import time; time.sleep(2)") for name in ("one", "other")]
+    bench_json("run", *models, "--dataset", town_csv, "--task", "next", "--jobs", 2, "--no-leak-guard")
     assert "timed beside other jobs" in bench("leaderboard").stdout
 
 

@@ -34,8 +34,8 @@ def json_records(path: Path, faults: list[Fault], encoding: str | None = None) -
 def is_one_document(path: Path) -> bool:
     """As opposed to JSON Lines."""
     with opened(path) as file:
-        lines = [file.readline(MAX_LINE_BYTES).removeprefix(b"\xef\xbb\xbf").strip() for _ in range(HEADER_WITHIN_ROWS)]
-    lines = [line for line in lines if line]
+        beginning = file.read(MAX_LINE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    lines = [line.strip() for line in beginning.split(b"\n", HEADER_WITHIN_ROWS)[:HEADER_WITHIN_ROWS] if line.strip()]
     if lines and lines[0].startswith(b"["):
         return True
     objects = sum(line.startswith(b"{") and line.endswith(b"}") for line in lines)
