@@ -72,7 +72,7 @@ class _Triples(NamedTuple):
     tail: Tensor
     relation: Tensor
 
-    def take(self, chosen: Tensor) -> "_Triples":
+    def take(self, chosen: Tensor) -> _Triples:
         """The triples at these positions, which may come in any order."""
         in_order = chosen.sort().values
         return _Triples(*(column[in_order] for column in self))

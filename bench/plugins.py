@@ -7,14 +7,12 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bench.errors import InputError
 
-_Kind = TypeVar("_Kind")
 
-
-def defined_in_package(package: str, kind: type[_Kind]) -> list[_Kind]:
+def defined_in_package[Kind](package: str, kind: type[Kind]) -> list[Kind]:
     """Every object of this kind in the package's modules, alone or in a list. Adding one takes no other edit."""
     found = pkgutil.iter_modules(importlib.import_module(package).__path__)
     modules = [importlib.import_module(f"{package}.{each.name}") for each in found]

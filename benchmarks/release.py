@@ -58,7 +58,7 @@ def busy_core(wanted):
             busy = _on_both(words)
         finally:
             spinner.kill()
-        cells = zip((RELEASE, "Today"), map(_slowdown, idle, busy), strict=True)
+        cells = zip((RELEASE, "Today"), map(_slowdown, idle, busy, strict=True), strict=True)
         rows.append({"Command": f"`{words}`"} | dict(cells))
     yield "On an idle machine, and while another program keeps one core busy", rows
 

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environment: [test, check, recbole]
+        environment: [test, check]
     env:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
@@ -24,8 +24,8 @@ jobs:
           fetch-depth: 0 # The check of versions fits models at earlier commits.
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
-          cache-dependency-path: constraints*.txt
+          cache-dependency-path: constraints.txt
       - run: pip install -c constraints.txt tox
       - run: tox -e ${{ matrix.environment }}

@@ -10,7 +10,6 @@ import importlib.util
 import json
 import sys
 import tempfile
-import types
 import warnings
 from pathlib import Path
 from typing import Any
@@ -20,11 +19,16 @@ import numpy as np
 import torch
 from pydantic import PositiveInt, field_validator
 from torch import nn
+lazy from recbole.config import Config
+lazy from recbole.data import create_dataset, data_preparation
+lazy from recbole.data.interaction import Interaction
+lazy from recbole.utils import ModelType, get_model, get_trainer
 
 from bench.kit import Checkins, Context, ModelError, Queries, Trial
 from bench.kit.profiles import score_by_user
 from bench.kit.training import EpochModel, EpochSettings
 
+from .compatibility import supply_what_recbole_expects
 from .export import DATASET, write_atomic_files
 
 _PAIRS_PER_BLOCK = 1 << 16
@@ -56,7 +60,7 @@ class RecBole(EpochModel):
     network: Any
     title = "RecBole"
     tasks = ("topk", "ctr", "next")
-    version = 1
+    version = 2
     cost = 300
 
     def note(self) -> str:
@@ -65,10 +69,10 @@ class RecBole(EpochModel):
     def build(self, train: Checkins, context: Context) -> nn.Module:
         if importlib.util.find_spec("recbole") is None:
             raise ModelError(
-                "it needs the recbole extra, whose old libraries want an environment of their own. In poimark's "
-                f"folder, with Python 3.11, run: tox -e recbole -- python -m bench run recbole:{self.settings.name}"
+                "it needs RecBole. In poimark's folder, run: "
+                "pip install '.[recbole]' && pip install --no-deps recbole==1.2.1"
             )
-        _supply_torch_scatter()
+        supply_what_recbole_expects()
         warnings.filterwarnings("ignore", module="recbole")  # Pages about its use of old libraries.
         # RecBole reads the command line, and writes logs into the working directory.
         with (
@@ -95,9 +99,6 @@ class RecBole(EpochModel):
         return score_by_user(queries, self._train, lambda users: self._predict(self._who(users)), popularity)
 
     def _assemble(self, train: Checkins, context: Context) -> nn.Module:
-        from recbole.data import create_dataset, data_preparation
-        from recbole.utils import ModelType, get_model, get_trainer
-
         try:
             kind = get_model(self.settings.name)
         except (ValueError, AttributeError, ImportError) as error:
@@ -119,8 +120,6 @@ class RecBole(EpochModel):
         return network
 
     def _configure(self, device: str) -> Any:
-        from recbole.config import Config
-
         settings = self.settings
         ours = {
             "data_path": str(Path.cwd()),
@@ -157,8 +156,6 @@ class RecBole(EpochModel):
         return self._who(queries.known_user) | {"item_id_list": lists, "item_length": lengths}
 
     def _predict(self, fields: dict[str, np.ndarray]) -> np.ndarray:
-        from recbole.data.interaction import Interaction
-
         asking = Interaction({name: torch.tensor(values) for name, values in fields.items()}).to(self._config["device"])
         try:
             scores = self.network.full_sort_predict(asking)
@@ -177,17 +174,3 @@ class RecBole(EpochModel):
 def _ids(tokens: dict[str, int], count: int) -> np.ndarray:
     """RecBole's id for each of our numbers, and last for "unknown", which is its padding."""
     return np.array([tokens.get(str(number), 0) for number in range(count)] + [0])
-
-
-def _supply_torch_scatter() -> None:
-    """MCCLK and KGIN import a compiled add-on for functions that torch-geometric also has."""
-    if "torch_scatter" in sys.modules or importlib.util.find_spec("torch_scatter"):
-        return
-    from torch_geometric.utils import scatter, softmax
-
-    module = types.ModuleType("torch_scatter")
-    vars(module).update(
-        scatter_mean=lambda src, index, dim=0, dim_size=None: scatter(src, index, dim, dim_size, "mean"),
-        scatter_softmax=lambda src, index, dim=0: softmax(src, index, dim=dim),
-    )
-    sys.modules["torch_scatter"] = module

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from bench.registry import ModelLike
 
-Names: TypeAlias = str | Path | Sequence[str | Path]
-Models: TypeAlias = "ModelLike | Sequence[ModelLike]"
+type Names = str | Path | Sequence[str | Path]
+type Models = ModelLike | Sequence[ModelLike]
 
 
 def listed(names: Names | None) -> list[str]:
@@ -18,7 +18,7 @@ def listed(names: Names | None) -> list[str]:
     return [] if names is None else [str(name) for name in names]
 
 
-def listed_models(models: "Models | None") -> list[ModelLike]:
+def listed_models(models: Models | None) -> list[ModelLike]:
     if models is None:
         return []
     return list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]

@@ -28,7 +28,7 @@ def export(
     folds: int | None = None,
     data_dir: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
-    pois: "TableLike | None" = None,
+    pois: TableLike | None = None,
     timezone: str | None = None,
     times_are: str | None = None,
     dates: str | None = None,
@@ -67,7 +67,7 @@ def export(
 
 
 def score(
-    predictions: "TableLike | Sequence[TableLike]",
+    predictions: TableLike | Sequence[TableLike],
     *,
     name: str,
     dataset: TableLike = "nyc",
@@ -81,7 +81,7 @@ def score(
     out: str | Path = "results",
     data_dir: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
-    pois: "TableLike | None" = None,
+    pois: TableLike | None = None,
     timezone: str | None = None,
     times_are: str | None = None,
     dates: str | None = None,

@@ -17,12 +17,15 @@ from bench.run.records import plain_fields
 from bench.run.request import Request
 from bench.run.runner import prepare_runs
 from bench.run.store import Store
+lazy from bench.report.tuning import tuning_record
+lazy from bench.tune.search import Budget
+lazy from bench.tune.tuner import Tuner, check_adoptable
 
 
 def run(
-    models: "Models | None" = None,
+    models: Models | None = None,
     *,
-    dataset: "TableLike | Sequence[TableLike] | None" = None,
+    dataset: TableLike | Sequence[TableLike] | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike = "strict",
     target_time: bool = False,
@@ -46,7 +49,7 @@ def run(
     out: str | Path = "results",
     data_dir: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
-    pois: "TableLike | None" = None,
+    pois: TableLike | None = None,
     timezone: str | None = None,
     times_are: str | None = None,
     dates: str | None = None,
@@ -134,7 +137,7 @@ def run(
 
 
 def tune(
-    models: "Models | None" = None,
+    models: Models | None = None,
     *,
     trials: int = 50,
     timeout: float | None = None,
@@ -159,7 +162,7 @@ def tune(
     out: str | Path = "results",
     data_dir: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
-    pois: "TableLike | None" = None,
+    pois: TableLike | None = None,
     timezone: str | None = None,
     times_are: str | None = None,
     dates: str | None = None,
@@ -185,9 +188,6 @@ def tune(
     >>> tune("markov", dataset="demo", trials=3)["trials"].tolist()
     [3]
     """
-    from bench.report.tuning import tuning_record  # Optuna is slow to import.
-    from bench.tune.search import Budget
-    from bench.tune.tuner import Tuner, check_adoptable
 
     request = Request(
         models=listed_models(models),

@@ -2,27 +2,25 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bench.api.arguments import listed
 from bench.data.source import Source, TableLike
 from bench.errors import InputError
 from bench.serve.fitting import Fit
 from bench.serve.options import read_ids
-
-if TYPE_CHECKING:
-    from bench.serve.recommender import Recommender
+lazy from bench.serve.recommender import Recommender
 
 
 def fit(
     model: str | Path | None = None,
     *,
-    dataset: "TableLike | None" = None,
+    dataset: TableLike | None = None,
     to: str | Path | None = None,
     task: str | None = None,
     settings_from: str | Path | None = None,
     private: str | Sequence[str] = (),
-    allow: "TableLike | Iterable[str] | None" = None,
+    allow: TableLike | Iterable[str] | None = None,
     min_rating: float | None = None,
     forget: Any = (),
     force: bool = False,
@@ -35,7 +33,7 @@ def fit(
     out: str | Path = "results",
     data_dir: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
-    pois: "TableLike | None" = None,
+    pois: TableLike | None = None,
     timezone: str | None = None,
     times_are: str | None = None,
     dates: str | None = None,
@@ -103,9 +101,9 @@ def load(
     folder: str | Path,
     *,
     model: str | Path | None = None,
-    since: "TableLike | None" = None,
-    exclude: "TableLike | Iterable[str] | None" = None,
-) -> "Recommender":
+    since: TableLike | None = None,
+    exclude: TableLike | Iterable[str] | None = None,
+) -> Recommender:
     """A saved model, whose `recommend` gives DataFrames.
 
     Args:
@@ -119,6 +117,5 @@ def load(
     >>> len(recommender.recommend(recommender.users[0], top=3))
     3
     """
-    from bench.serve.recommender import Recommender  # It imports torch.
 
     return Recommender(folder, model=model, since=since, exclude=exclude)

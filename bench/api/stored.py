@@ -22,15 +22,16 @@ from bench.report.stored import stored_leaderboards
 from bench.report.view import View
 from bench.run.shipped import open_store
 from bench.run.store import Store
+lazy from bench.report.page import write_report
 
 
 def leaderboard(
     *,
-    dataset: "Names | None" = None,
+    dataset: Names | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike | None = None,
     models: str | Sequence[str] = (),
-    metrics: "str | Metric | Sequence[str | Metric]" = (),
+    metrics: str | Metric | Sequence[str | Metric] = (),
     against: str | None = None,
     slices: bool = False,
     overall: bool = False,
@@ -64,11 +65,11 @@ def leaderboard(
 
 def latex(
     *,
-    dataset: "Names | None" = None,
+    dataset: Names | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike | None = None,
     models: str | Sequence[str] = (),
-    metrics: "str | Metric | Sequence[str | Metric]" = (),
+    metrics: str | Metric | Sequence[str | Metric] = (),
     against: str | None = None,
     slices: bool = False,
     overall: bool = False,
@@ -101,11 +102,11 @@ def latex(
 
 def results(
     *,
-    dataset: "Names | None" = None,
+    dataset: Names | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike | None = None,
     models: str | Sequence[str] = (),
-    metrics: "str | Metric | Sequence[str | Metric]" = (),
+    metrics: str | Metric | Sequence[str | Metric] = (),
     by_fold: bool = False,
     shipped: bool = False,
     out: str | Path = "results",
@@ -132,10 +133,10 @@ def compare(
     a: str,
     b: str,
     *,
-    dataset: "Names | None" = None,
+    dataset: Names | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike | None = None,
-    metric: "str | Metric | None" = None,
+    metric: str | Metric | None = None,
     shipped: bool = False,
     out: str | Path = "results",
 ) -> pd.DataFrame:
@@ -186,7 +187,7 @@ def predictions(
 
 def report(
     *,
-    dataset: "Names | None" = None,
+    dataset: Names | None = None,
     tasks: str | Sequence[str] = (),
     protocol: ProtocolLike | None = None,
     shipped: bool = False,
@@ -203,7 +204,6 @@ def report(
 
     >>> report(shipped=True)["page"]  # doctest: +SKIP
     """
-    from bench.report.page import write_report  # Matplotlib is slow to import.
 
     store = open_store(out, shipped)
     leaderboards = View().select(stored_leaderboards(store, listed(dataset), listed(tasks), protocol))
@@ -213,5 +213,5 @@ def report(
     return {"page": page, "figures": figures}
 
 
-def _metrics(wanted: "str | Metric | Sequence[str | Metric]") -> list[BaseMetric]:
+def _metrics(wanted: str | Metric | Sequence[str | Metric]) -> list[BaseMetric]:
     return [find_metric(each) for each in ([wanted] if isinstance(wanted, str | Metric) else wanted)]

@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+"""The command line. Its commands import lazily, so that `--help` stays quick."""
 
 import gc
 import io

@@ -8,6 +8,8 @@ from typer import Argument, Exit, Option
 
 from bench.cli import options
 from bench.report.console import make_console
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.run.auditing import audit_model
 
 
 def command(
@@ -33,8 +35,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Check that a model learns, repeats, ignores its batch and reads nothing that it may not."""
-    from bench.protocol.registry import choose_protocol
-    from bench.run.auditing import audit_model
 
     source = options.make_source(
         dataset,

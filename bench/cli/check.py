@@ -2,15 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 from bench.cli import options
 from bench.report.console import make_console, plain_table, print_table
-
-if TYPE_CHECKING:
-    from bench.check.outcome import Outcome
+lazy from bench.check.baseline import Scope
+lazy from bench.check.checking import Check, NewRows
+lazy from bench.check.outcome import Outcome
+lazy from bench.cli.progress import follow
+lazy from bench.run.executors import Resources
 
 
 def command(
@@ -50,10 +52,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Recompute the stored tables, train the models again, and fail if either has moved."""
-    from bench.check.baseline import Scope
-    from bench.check.checking import Check, NewRows
-    from bench.cli.progress import follow
-    from bench.run.executors import Resources
 
     source = options.make_source(
         dataset,
@@ -83,7 +81,7 @@ def command(
     raise Exit(int(not all(each.passed for each in outcomes)))
 
 
-def _print_outcomes(outcomes: "list[Outcome]", updated: bool) -> None:
+def _print_outcomes(outcomes: list[Outcome], updated: bool) -> None:
     console = make_console()
     failed = sum(not each.passed for each in outcomes)
     table = plain_table(["", "board", "what", "metric"], ["stored", "now", "change", "tolerance"])

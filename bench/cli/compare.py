@@ -7,6 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bench.cli import options
+lazy from bench.cli.output import show_tables
+lazy from bench.evaluate.metrics import find_metric
+lazy from bench.report.comparison import compare_rows, comparison_tables
+lazy from bench.report.stored import stored_leaderboards
+lazy from bench.run.shipped import open_store
 
 
 def command(
@@ -23,11 +28,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show the paired difference of two stored rows, with its interval and p-value, overall and by slice."""
-    from bench.cli.output import show_tables
-    from bench.evaluate.metrics import find_metric
-    from bench.report.comparison import compare_rows, comparison_tables
-    from bench.report.stored import stored_leaderboards
-    from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
     leaderboards = stored_leaderboards(open_store(out, shipped), datasets or [], tasks or [], protocol)

@@ -9,6 +9,9 @@ from typer import Argument
 
 from bench.cli import options
 from bench.report.console import make_console, plain_table, print_table
+lazy from bench.data.datasets import load_dataset
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.report.overview import check_usable, survey
 
 
 def command(
@@ -33,9 +36,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Show what was read, what each step dropped, the split and the training graph."""
-    from bench.data.datasets import load_dataset
-    from bench.protocol.registry import choose_protocol
-    from bench.report.overview import check_usable, survey
 
     source = options.make_source(
         dataset,

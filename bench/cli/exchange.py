@@ -7,6 +7,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bench.cli import options
+lazy from bench.cli.invocation import as_score_command
+lazy from bench.cli.output import show_tables
+lazy from bench.exchange.export import export
+lazy from bench.exchange.question import pose_question
+lazy from bench.exchange.scoring import check_name, score_tables
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.report.console import make_console
+lazy from bench.report.leaderboard import make_leaderboard
+lazy from bench.report.leaderboard_tables import leaderboard_tables
+lazy from bench.report.view import View
+lazy from bench.run.records import plain_fields
+lazy from bench.run.store import Store
 
 _Task = Annotated[list[str] | None, Option("--task", metavar="TASK", help="next, topk or ctr. By default, next.")]
 
@@ -36,11 +48,6 @@ def export_command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Write a split and its queries as Parquet files, for a system outside poimark."""
-    from bench.cli.invocation import as_score_command
-    from bench.exchange.export import export
-    from bench.exchange.question import pose_question
-    from bench.protocol.registry import choose_protocol
-    from bench.report.console import make_console
 
     source = options.make_source(
         dataset,
@@ -104,15 +111,6 @@ def score_command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Make a leaderboard's row from predictions that were made outside poimark."""
-    from bench.cli.output import show_tables
-    from bench.exchange.question import pose_question
-    from bench.exchange.scoring import check_name, score_tables
-    from bench.protocol.registry import choose_protocol
-    from bench.report.leaderboard import make_leaderboard
-    from bench.report.leaderboard_tables import leaderboard_tables
-    from bench.report.view import View
-    from bench.run.records import plain_fields
-    from bench.run.store import Store
 
     check_name(name)
     source = options.make_source(

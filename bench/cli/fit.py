@@ -6,8 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
+lazy from rich.text import Text
 
 from bench.cli import options
+lazy from bench.protocol.tasks import TASKS
+lazy from bench.report.console import make_console, printable
+lazy from bench.run.processes import JobError
+lazy from bench.serve.fitting import Fit
 
 _CAUSES = {
     "few_visitors": "have too few visitors, or mostly the same one or two",
@@ -57,11 +62,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Train a model on a whole log, and save it for `recommend`."""
-    from rich.text import Text
-
-    from bench.report.console import make_console, printable
-    from bench.run.processes import JobError
-    from bench.serve.fitting import Fit
 
     settings = options.parse_changes(changes)
     messages = make_console(stderr=True)
@@ -139,8 +139,6 @@ def _places_in_words(summary: dict[str, Any]) -> list[str]:
 
 
 def _validation_in_words(summary: dict[str, Any]) -> str:
-    from bench.protocol.tasks import TASKS
-
     if not summary["validation"]:
         return "A refit is not validated, so it has no score."
     metric = TASKS[summary["task"]].primary

@@ -7,6 +7,15 @@ from typing import Annotated
 from typer import Option
 
 from bench.cli import options
+lazy from bench.cli.output import show_tables
+lazy from bench.data.registry import expand_groups
+lazy from bench.evaluate.metrics import find_metric
+lazy from bench.report.leaderboard_tables import leaderboard_tables
+lazy from bench.report.overall import overall_rankings, overall_records, overall_table
+lazy from bench.report.records import leaderboard_records
+lazy from bench.report.stored import stored_leaderboards
+lazy from bench.report.view import View
+lazy from bench.run.shipped import open_store
 
 
 def command(
@@ -33,15 +42,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Print the leaderboards of stored results. It needs no data, and trains nothing."""
-    from bench.cli.output import show_tables
-    from bench.data.registry import expand_groups
-    from bench.evaluate.metrics import find_metric
-    from bench.report.leaderboard_tables import leaderboard_tables
-    from bench.report.overall import overall_rankings, overall_records, overall_table
-    from bench.report.records import leaderboard_records
-    from bench.report.stored import stored_leaderboards
-    from bench.report.view import View
-    from bench.run.shipped import open_store
 
     options.check_one_format(as_json, output_format, to)
     view = View(

@@ -12,6 +12,7 @@ from bench.protocol.tasks import TASKS
 from bench.registry import families, find_model, registered_models
 from bench.report.console import make_console, plain_table, print_table
 from bench.report.numbers import setting_text
+lazy from bench.registry.info import PRESETS, describe
 
 
 def command(
@@ -55,8 +56,6 @@ def _show_everything(as_json: bool) -> None:
 
 
 def _show_settings(model: str, as_json: bool) -> None:
-    from bench.registry.info import PRESETS, describe
-
     spec = find_model(model)
     described = {preset: describe(spec, preset, {}) for preset in PRESETS}
     presets = {preset: each.settings for preset, each in described.items()}

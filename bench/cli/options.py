@@ -2,14 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bench.errors import InputError
-
-if TYPE_CHECKING:
-    from bench.data.source import Source
+lazy from bench.data.source import Source
 
 
 def _in_panel(panel: str, metavar: str | None, text: str, *names: str) -> Any:
@@ -81,9 +79,8 @@ def make_source(
     header: str | None,
     encoding: str | None,
     skip_broken: bool,
-) -> "Source":
+) -> Source:
     """From the options for reading, as they were typed."""
-    from bench.data.source import Source
 
     named = parse_assignments(columns, "--column takes ROLE=NAME, as in --column poi=store_no")
     roles = {role.lower(): name for role, name in named.items()}

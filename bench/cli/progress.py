@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Hashable, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -17,9 +17,7 @@ from bench.report.numbers import counted, duration
 from bench.run.plan import Job
 from bench.run.records import Result
 from bench.run.runner import Run
-
-if TYPE_CHECKING:
-    from bench.tune.tuner import Tuner, TuningStatus
+lazy from bench.tune.tuner import Tuner, TuningStatus
 
 _NYC_CHECKINS = 227_428
 _PRIOR_COST = 30
@@ -130,7 +128,7 @@ def finish(runs: Sequence[Run], console: Console) -> NoReturn:
     raise Exit(int(any(result.status == "failed" for run in runs for result in run.results)))
 
 
-def watch_tuning(tuner: "Tuner", console: Console) -> None:
+def watch_tuning(tuner: Tuner, console: Console) -> None:
     """Execute the tuning."""
     bars = _Bars(console)
     budget = tuner.budget
@@ -158,7 +156,7 @@ def _result_line(result: Result, on_validation: bool) -> str:
     return f"{opening}  {metric:>9} {values[metric]:.4f}  fitted in {result.fit_seconds:.1f} s"
 
 
-def _trial_line(state: "TuningStatus", trial: dict[str, Any]) -> str:
+def _trial_line(state: TuningStatus, trial: dict[str, Any]) -> str:
     opening = f"  trial {trial['number']:<3} {trial['state']:<8}"
     if trial["state"] == "failed":
         return f"{opening} {trial['reason']}"

@@ -9,6 +9,11 @@ from typer import Argument, Option
 
 from bench.cli import options
 from bench.errors import InputError
+lazy from bench.cli.output import write_file
+lazy from bench.report.console import make_console, printable
+lazy from bench.report.recommendations import WRITERS, print_recommendations
+lazy from bench.serve.ranking import REACH_KM
+lazy from bench.serve.recommender import Recommender
 
 
 def command(
@@ -38,12 +43,6 @@ def command(
     if bool(users) == all_users:
         raise InputError("Give either --user ID or --all-users.")
     position = options.parse_numbers(at, "--at takes LAT,LON")
-
-    from bench.cli.output import write_file
-    from bench.report.console import make_console, printable
-    from bench.report.recommendations import WRITERS, print_recommendations
-    from bench.serve.ranking import REACH_KM
-    from bench.serve.recommender import Recommender
 
     if to and to.suffix.lower() not in WRITERS:
         raise InputError(f"--to takes a file that ends in {', '.join(WRITERS)}, not {to.name}.")

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from bench.cli import options
+lazy from bench import api
 
 
 def command(
@@ -19,7 +20,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write one HTML page of the stored results, and its figures as PDF and PNG."""
-    from bench import api
 
     paths = api.report(dataset=datasets, tasks=tasks or [], protocol=protocol, shipped=shipped, to=to, out=out)
     words = "Wrote {page}, and its figures in {figures}.".format(**paths)

@@ -9,6 +9,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bench.cli import options
+lazy from bench.cli.output import show_tables
+lazy from bench.cli.progress import finish, watch
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.report.console import make_console
+lazy from bench.report.leaderboard import leaderboards_of
+lazy from bench.report.leaderboard_tables import leaderboard_tables
+lazy from bench.report.view import View
+lazy from bench.run.executors import Resources
+lazy from bench.run.experiment import expand
+lazy from bench.run.records import plain_fields
+lazy from bench.run.request import Request
+lazy from bench.run.runner import prepare_runs
+lazy from bench.run.shipped import has_shipped
+lazy from bench.run.store import Store
 
 
 def command(
@@ -61,20 +75,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Train and score models, and print their leaderboards."""
-    from bench.cli.output import show_tables
-    from bench.cli.progress import finish, watch
-    from bench.protocol.registry import choose_protocol
-    from bench.report.console import make_console
-    from bench.report.leaderboard import leaderboards_of
-    from bench.report.leaderboard_tables import leaderboard_tables
-    from bench.report.view import View
-    from bench.run.executors import Resources
-    from bench.run.experiment import expand
-    from bench.run.records import plain_fields
-    from bench.run.request import Request
-    from bench.run.runner import prepare_runs
-    from bench.run.shipped import has_shipped
-    from bench.run.store import Store
 
     request = Request(
         models=models or [],

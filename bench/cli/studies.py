@@ -10,6 +10,17 @@ from typer import Argument, Context, Option, Typer
 from bench.cli import options
 from bench.cli.repeats import CommandWithoutRepeats
 from bench.errors import InputError
+lazy from bench.cli.output import check_format, show_tables
+lazy from bench.cli.progress import finish, watch
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.report.console import make_console
+lazy from bench.report.figures.studies import study_plot
+lazy from bench.report.leaderboard import leaderboards_of
+lazy from bench.report.studies import study_records, study_tables
+lazy from bench.run.executors import Resources
+lazy from bench.run.request import Request
+lazy from bench.run.store import Store
+lazy from bench.study.studies import plan_ablation, plan_sweep
 
 
 def _command(
@@ -52,18 +63,6 @@ def _command(
     encoding: options.Encoding = None,
     skip_broken: options.SkipBroken = False,
 ) -> None:
-    from bench.cli.output import check_format, show_tables
-    from bench.cli.progress import finish, watch
-    from bench.protocol.registry import choose_protocol
-    from bench.report.console import make_console
-    from bench.report.figures.studies import study_plot
-    from bench.report.leaderboard import leaderboards_of
-    from bench.report.studies import study_records, study_tables
-    from bench.run.executors import Resources
-    from bench.run.request import Request
-    from bench.run.store import Store
-    from bench.study.studies import plan_ablation, plan_sweep
-
     is_sweep = context.info_name == "sweep"
     store = Store(out)
     messages = make_console(stderr=True)

@@ -9,6 +9,15 @@ from typer import Exit, Option
 
 from bench.cli import options
 from bench.cli.invocation import INTERRUPTED, same_command
+lazy from bench.cli.progress import watch_tuning
+lazy from bench.protocol.registry import choose_protocol
+lazy from bench.report.console import make_console
+lazy from bench.report.tuning import print_tuning, tuning_record
+lazy from bench.run.executors import Resources
+lazy from bench.run.request import Request
+lazy from bench.run.store import Store
+lazy from bench.tune.search import Budget
+lazy from bench.tune.tuner import Tuner, check_adoptable
 
 
 def command(
@@ -54,15 +63,6 @@ def command(
     skip_broken: options.SkipBroken = False,
 ) -> None:
     """Search models' settings on validation data. `run` then uses the best ones."""
-    from bench.cli.progress import watch_tuning
-    from bench.protocol.registry import choose_protocol
-    from bench.report.console import make_console
-    from bench.report.tuning import print_tuning, tuning_record
-    from bench.run.executors import Resources
-    from bench.run.request import Request
-    from bench.run.store import Store
-    from bench.tune.search import Budget
-    from bench.tune.tuner import Tuner, check_adoptable
 
     request = Request(
         models=models or [],

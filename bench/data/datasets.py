@@ -54,7 +54,7 @@ class Dataset:
         return [path.absolute() for path in tables if path.is_file()]
 
 
-def load_dataset(source: "Source | TableLike", data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
+def load_dataset(source: Source | TableLike, data_dir: str | Path | None = None, quietly: bool = False) -> Dataset:
     """Read a built-in dataset, a path or a DataFrame. A built-in name wins over a path that is spelt the same."""
     source = source if isinstance(source, Source) else Source(source, data_dir)
     dataset = _load(source, Reading())

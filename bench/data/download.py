@@ -11,6 +11,9 @@ from typing import IO
 from urllib.parse import urlsplit
 
 from filelock import FileLock
+lazy import requests
+lazy from requests import exceptions
+lazy from tqdm import tqdm
 
 from bench.cache import atomic_write, cache_dir
 from bench.data.hashing import digest
@@ -100,8 +103,6 @@ def _fetch_checked(source: Download, partial: Path) -> None:
 
 def _fetch(url: str, partial: Path) -> None:
     """A transfer that stalls or breaks off goes on where it stopped, as after a server's error. A refusal is final."""
-    from requests import exceptions  # It is slow to import, and seldom needed.
-
     host, furthest, tries = urlsplit(url).netloc, _size(partial), 0
     while True:
         try:
@@ -116,7 +117,7 @@ def _fetch(url: str, partial: Path) -> None:
             failure = f"{host} answered with HTTP {status}"
             if status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS:
                 raise UnavailableDataError(failure) from error
-        except (exceptions.RequestException, ValueError):
+        except exceptions.RequestException, ValueError:
             failure = f"the transfer from {host} failed {_TRIES} times"
         tries = 1 if _size(partial) > furthest else tries + 1
         furthest = max(furthest, _size(partial))
@@ -126,9 +127,6 @@ def _fetch(url: str, partial: Path) -> None:
 
 
 def _transfer(url: str, partial: Path) -> None:
-    import requests
-    from tqdm import tqdm
-
     held = _size(partial)
     # A range counts the bytes as they are sent, so they must not be compressed on the way.
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={held}-"} if held else {})

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ MAX_POIS = 5_000_000
 PARTS = ("train", "validation", "test")
 UNDATED = np.iinfo(np.int64).max
 """The time of a friendship that may have been made at any time."""
-Tables: TypeAlias = "tuple[pd.DataFrame, pd.DataFrame | None]"
+type Tables = tuple[pd.DataFrame, pd.DataFrame | None]
 """The arguments of `build_log`."""
 
 
@@ -95,7 +94,7 @@ class Log:
             }
         )
 
-    def only(self, kept: np.ndarray) -> "Log":
+    def only(self, kept: np.ndarray) -> Log:
         """What reading just these rows would give."""
         texts = {"user": (self.user, self.user_ids), "poi": (self.poi, self.poi_ids)}
         texts |= {"category_id": (self.category, self.category_ids), "category": (self.category, self.category_names)}

@@ -5,14 +5,12 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from bench.data.spec import DatasetSpec
 from bench.errors import InputError, unknown_name
 from bench.plugins import defined_in_file, defined_in_package
 
 DEMO = "demo"
-_Name = TypeVar("_Name")
 
 
 @cache
@@ -40,7 +38,7 @@ def is_builtin(name: str) -> bool:
     return _plain(name) in (DEMO, *builtin_datasets(), *dataset_groups())
 
 
-def expand_groups(names: Iterable[_Name]) -> list[_Name | str]:
+def expand_groups[Name](names: Iterable[Name]) -> list[Name | str]:
     """The names, with each group's datasets in its place."""
     groups = dataset_groups()
     return [each for name in names for each in (groups.get(_plain(name), [name]) if isinstance(name, str) else [name])]

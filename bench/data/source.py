@@ -5,25 +5,25 @@ import zoneinfo
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from bench.data.ingest.columns import ROLES
 from bench.errors import InputError, unknown_name
 
-TableLike: TypeAlias = "str | Path | pd.DataFrame"
+type TableLike = str | Path | pd.DataFrame
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    dataset: "TableLike | None" = None
+    dataset: TableLike | None = None
     """A built-in name, a path or a DataFrame. `nyc` by default."""
     data_dir: str | Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """The column for each role that its name does not tell. An empty name means that there is none."""
-    pois: "TableLike | None" = None
+    pois: TableLike | None = None
     timezone: str | None = None
     times_are: str | None = None
     """`local` or `utc`, for what the digits of the times are."""

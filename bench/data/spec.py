@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from bench.data.log import Tables
-    from bench.data.reading import Reading
-    from bench.data.source import Source
+lazy from bench.data.ingest.tables import read_part_files
+lazy from bench.data.log import Tables
+lazy from bench.data.reading import Reading
+lazy from bench.data.source import Source
+
+type Reader = Callable[[Sequence[Path], Source, Reading], Tables]
 
 NO_LICENCE = "Its source states no licence. Cite it, and do not pass it on."
 
@@ -36,7 +37,7 @@ class DatasetSpec:
     name: str
     summary: str
     files: Sequence[DataFile]
-    read: "Callable[[Sequence[Path], Source, Reading], Tables] | None" = None
+    read: Reader | None = None
     """It takes the paths of the files that are not optional. By default the first is read as a user's would be."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """As `--column` would give them."""
@@ -59,8 +60,6 @@ def on_github(repository: str, commit: str, path: str, sha256: str = "") -> Data
     return DataFile(path.rpartition("/")[2], [Download(url, f"sha256:{sha256}" if sha256 else "")])
 
 
-def read_parts(paths: Sequence[Path], source: "Source", reading: "Reading") -> "Tables":
+def read_parts(paths: Sequence[Path], source: Source, reading: Reading) -> Tables:
     """A reader for files of training, validation and test rows, in that order."""
-    from bench.data.ingest.tables import read_part_files
-
     return read_part_files(dict(enumerate(paths)), source, reading), None

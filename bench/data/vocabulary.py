@@ -26,7 +26,7 @@ class Vocabulary:
     poi_names: Sequence[str] = ()
     """The name of each POI in the catalogue. It is empty text where the data gives none."""
 
-    def __deepcopy__(self, copies: object) -> "Vocabulary":
+    def __deepcopy__(self, copies: object) -> Vocabulary:
         """It never changes, so a copy of a model may share it."""
         return self
 

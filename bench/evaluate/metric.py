@@ -26,11 +26,11 @@ class Ranks:
     """The K of a metric's name, such as 10 for `ndcg@10`."""
 
     @classmethod
-    def of(cls, stored: np.ndarray, query: np.ndarray) -> "Ranks":
+    def of(cls, stored: np.ndarray, query: np.ndarray) -> Ranks:
         """From ranks in which `MISS` stands for a miss."""
         return cls(np.where(stored == MISS, np.inf, stored), query)
 
-    def within(self, cutoff: float) -> "Ranks":
+    def within(self, cutoff: float) -> Ranks:
         return Ranks(np.where(self.rank <= cutoff, self.rank, np.inf), self.query, cutoff)
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ class Metric(BaseMetric):
     needs_cutoff: bool = False
     cutoff: float = math.inf
 
-    def at(self, cutoff: int) -> "Metric":
+    def at(self, cutoff: int) -> Metric:
         return replace(self, name=f"{self.name}@{cutoff}", title=f"{self.title or self.name}@{cutoff}", cutoff=cutoff)
 
     def values(self, ranks: Ranks) -> np.ndarray:

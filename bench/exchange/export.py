@@ -147,5 +147,5 @@ def _write(path: Path, frame: pd.DataFrame) -> Path:
 def _is_exported(path: Path) -> bool:
     try:
         return _MARK in (pq.read_schema(path).metadata or {})
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return False

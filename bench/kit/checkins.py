@@ -1,18 +1,16 @@
 """The check-ins that a model sees: read-only, in event order, and numbered from training rows alone."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+lazy from torch_geometric.data import HeteroData
 
 from bench.data.vocabulary import Vocabulary
 from bench.kit.geo import nearest_points, unit_vectors
 from bench.kit.memo import freeze_fields, once_per_log, summary
 from bench.kit.ragged import Ragged, stable_order
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
+lazy from bench.kit.pyg import hetero_graph
 
 DAY_SECONDS = 86_400
 TRAJECTORY_GAP_SECONDS = DAY_SECONDS
@@ -36,7 +34,7 @@ class Catalogue:
     def __post_init__(self) -> None:
         freeze_fields(self)
 
-    def __deepcopy__(self, copies: object) -> "Catalogue":
+    def __deepcopy__(self, copies: object) -> Catalogue:
         return self
 
     def __len__(self) -> int:
@@ -110,7 +108,7 @@ class Checkins:
     def __post_init__(self) -> None:
         freeze_fields(self)
 
-    def __deepcopy__(self, copies: object) -> "Checkins":
+    def __deepcopy__(self, copies: object) -> Checkins:
         """It never changes, so a copy of a model may share it."""
         return self
 
@@ -125,11 +123,11 @@ class Checkins:
     def n_categories(self) -> int:
         return len(self.catalogue.category_names)
 
-    def head(self, rows: int) -> "Checkins":
+    def head(self, rows: int) -> Checkins:
         """The first rows, copied, so that nothing leads from them to the later ones."""
         return self.take(slice(rows))
 
-    def take(self, rows: slice | np.ndarray) -> "Checkins":
+    def take(self, rows: slice | np.ndarray) -> Checkins:
         """A copy of these rows, with the same catalogue and the same numbers for users and POIs.
 
         The rows must be in ascending order. Given trajectories stay apart, even if their first rows are left out.
@@ -143,7 +141,7 @@ class Checkins:
             columns["given_openers"] = self.given_openers[rows] | follows_another
         return replace(self, **columns)
 
-    def to_pyg(self) -> "HeteroData":
+    def to_pyg(self) -> HeteroData:
         """The users, POIs and categories as a torch-geometric graph. It needs the extra `graph`.
 
         The node types are `user`, `poi` and `category`, numbered as they are here. `graph["poi"].pos` holds the
@@ -156,7 +154,6 @@ class Checkins:
 
         A type for which the data has no edges is present, and empty.
         """
-        from bench.kit.pyg import hetero_graph
 
         return hetero_graph(self)
 

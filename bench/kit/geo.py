@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+lazy from scipy.spatial import KDTree
 
 EARTH_RADIUS_KM = 6371.0
 KM_PER_DEGREE = 111.2
@@ -66,8 +67,6 @@ class Grid:
 
 def nearest_points(points: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
     """The (chosen, at most count) points nearest to each chosen one, nearest first. One without a position gets -1."""
-    from scipy.spatial import KDTree  # Slow to import, and not needed when all results are stored.
-
     placed = np.flatnonzero(~np.isnan(points[:, 0]))
     nearest = np.full((len(chosen), min(count, len(placed))), -1, np.int32)
     answerable = np.flatnonzero(np.isin(chosen, placed))

@@ -26,13 +26,13 @@ class Lists(nn.Module):
         self.register_buffer("rows", to_tensor(lists.values, device).long(), persistent=False)
 
     @staticmethod
-    def of(matrix: sparse.sparray) -> "Lists":
+    def of(matrix: sparse.sparray) -> Lists:
         """The columns that each row of a matrix has."""
         rows = sparse.csr_array(matrix)
         return Lists(Ragged(rows.indptr, rows.indices))
 
     @staticmethod
-    def grouped(owner: Tensor, rows: Tensor, count: int) -> "Lists":
+    def grouped(owner: Tensor, rows: Tensor, count: int) -> Lists:
         """`count` lists, from each entry's list and row. The lists must ascend. A GPU makes them without waiting."""
         lists = Lists(Ragged(np.zeros(1, np.int64), np.zeros(0, np.int64)))
         lists.offsets = torch.searchsorted(owner.long(), torch.arange(count + 1, device=owner.device))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,11 +11,9 @@ from scipy import sparse
 from bench.kit.ragged import Ragged
 
 _KEPT = 2
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_Value = TypeVar("_Value")
 
 
-def once_per_log(function: _Function) -> _Function:
+def once_per_log[Function: Callable[..., Any]](function: Function) -> Function:
     """Keep the latest results with the first argument, such as a log or lists, for as long as that lives.
 
     The other arguments must be hashable. Nobody may change a result, so an array or sparse matrix is made read-only.
@@ -33,26 +31,26 @@ def once_per_log(function: _Function) -> _Function:
             del kept[next(iter(kept))]
         return _lent(kept[key])
 
-    return cast(_Function, remembered)
+    return cast(Function, remembered)
 
 
-class summary(Generic[_Value]):
+class summary[Value]:
     """A cached property whose value no caller can change for the next one."""
 
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
         self._compute = compute
         self._name = f"_{compute.__name__}"
         self.__doc__ = compute.__doc__
 
-    def __get__(self, holder: Any, owner: type | None = None) -> _Value:
+    def __get__(self, holder: Any, owner: type | None = None) -> Value:
         if holder is None:
-            return cast(_Value, self)
+            return cast(Value, self)
         if self._name not in vars(holder):
             vars(holder)[self._name] = freeze(self._compute(holder))
         return _lent(vars(holder)[self._name])
 
 
-def freeze(value: _Value) -> _Value:
+def freeze[Value](value: Value) -> Value:
     """Make an array read-only, or the arrays of a sparse matrix or of ragged lists."""
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
@@ -70,6 +68,6 @@ def freeze_fields(holder: object) -> None:
         freeze(value)
 
 
-def _lent(value: _Value) -> _Value:
+def _lent[Value](value: Value) -> Value:
     """A matrix gets a new shell around the same arrays, since `matrix.data = …` would replace them for everyone."""
     return copy.copy(value) if sparse.issparse(value) else value

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+lazy from torch import Tensor
 
 from bench.kit.checkins import Checkins
 from bench.kit.context import Context
@@ -14,11 +15,10 @@ from bench.kit.queries import Queries
 
 if TYPE_CHECKING:
     from optuna import Trial as Trial
-    from torch import Tensor
 else:
     Trial = Any  # Optuna is slow to import, and only tuning needs it.
 
-Scores: TypeAlias = "np.ndarray | Tensor"
+type Scores = np.ndarray | Tensor
 
 
 class Settings(BaseModel):

@@ -3,6 +3,9 @@
 import os
 from functools import cache
 
+lazy import torch
+lazy from llvmlite import binding
+
 FULL_PRECISION = "float32"
 PRECISION_VARIABLE = "POIMARK_PRECISION"
 
@@ -17,9 +20,6 @@ def reduced_precision(device: str) -> str:
 @cache
 def _of_hardware(device: str) -> str:
     if device == "cpu":
-        from llvmlite import binding
-
         return "bfloat16" if binding.get_host_cpu_features().get("avx512bf16") else FULL_PRECISION
-    import torch
 
     return "tf32" if torch.cuda.get_device_capability(device) >= (8, 0) else FULL_PRECISION

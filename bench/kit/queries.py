@@ -31,7 +31,7 @@ class Queries:
     """From `recommend`, the (queries, 4) latitude, longitude, Unix time and local time, with NaN for the unknown."""
 
     @classmethod
-    def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> "Queries":
+    def before(cls, log: Checkins, rows: np.ndarray, with_target_time: bool) -> Queries:
         """The queries whose answers are these rows. None of them may be its user's first."""
         last = log.previous[rows]
         if not with_target_time:
@@ -41,7 +41,7 @@ class Queries:
         return cls(log, log.user[rows], last, cutoff, log.time[rows], log.local_time[rows])
 
     @classmethod
-    def after(cls, log: Checkins, users: np.ndarray) -> "Queries":
+    def after(cls, log: Checkins, users: np.ndarray) -> Queries:
         """The queries of these users once the whole log is known."""
         last = np.full(max(log.user.max(), users.max(initial=0)) + 1, -1)
         np.maximum.at(last, log.user, np.arange(len(log)))
@@ -50,7 +50,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.user)
 
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Queries":
+    def __getitem__(self, chosen: slice | np.ndarray) -> Queries:
         columns = (self.user, self.last, self.cutoff, self.target_time, self.target_local_time, self.present)
         return Queries(self.log, *(None if column is None else column[chosen] for column in columns))  # type: ignore[arg-type]
 

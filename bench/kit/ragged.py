@@ -21,30 +21,30 @@ class Ragged:
     values: np.ndarray
 
     @classmethod
-    def from_lengths(cls, lengths: np.ndarray, values: np.ndarray) -> "Ragged":
+    def from_lengths(cls, lengths: np.ndarray, values: np.ndarray) -> Ragged:
         """Cut `values` into consecutive lists of these lengths."""
         return cls(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64), values)
 
     @classmethod
-    def from_groups(cls, group: np.ndarray, n_groups: int) -> "Ragged":
+    def from_groups(cls, group: np.ndarray, n_groups: int) -> Ragged:
         """For each group, the positions in `group` that belong to it, in order."""
         return cls.from_lengths(np.bincount(group, minlength=n_groups), stable_order(group))
 
     @classmethod
-    def from_padded(cls, padded: np.ndarray) -> "Ragged":
+    def from_padded(cls, padded: np.ndarray) -> Ragged:
         """The entries of each row that are not negative."""
         present = padded >= 0
         return cls.from_lengths(present.sum(axis=1), padded[present])
 
     @classmethod
-    def from_ranges(cls, starts: np.ndarray, stops: np.ndarray) -> "Ragged":
+    def from_ranges(cls, starts: np.ndarray, stops: np.ndarray) -> Ragged:
         """The lists `range(starts[i], stops[i])`."""
         lengths = stops - starts
         shift = np.repeat(stops - np.cumsum(lengths), lengths)
         return cls.from_lengths(lengths, np.arange(len(shift)) + shift)
 
     @classmethod
-    def from_slices(cls, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> "Ragged":
+    def from_slices(cls, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> Ragged:
         """The lists `values[starts[i]:stops[i]]`."""
         positions = cls.from_ranges(starts, stops)
         return cls(positions.offsets, values[positions.values])
@@ -61,11 +61,11 @@ class Ragged:
         """For each value, the list that it is in."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
-    def take(self, lists: np.ndarray) -> "Ragged":
+    def take(self, lists: np.ndarray) -> Ragged:
         """The lists with these numbers, in that order."""
         return Ragged.from_slices(self.values, self.offsets[lists], self.offsets[lists + 1])
 
-    def renumbered(self) -> tuple[np.ndarray, "Ragged"]:
+    def renumbered(self) -> tuple[np.ndarray, Ragged]:
         """The distinct values, and these lists as positions among them."""
         distinct, positions = np.unique(self.values, return_inverse=True)
         return distinct, Ragged(self.offsets, positions)

@@ -66,7 +66,7 @@ class Sessions:
         return np.where(found < 0, -1, self.whole[found])
 
     @once_per_log
-    def neighbourhoods(self, own: int, similar: int, min_jaccard: float) -> "Neighbourhoods":
+    def neighbourhoods(self, own: int, similar: int, min_jaccard: float) -> Neighbourhoods:
         """Link each session to `own` earlier ones of its user, and to `similar` ones of other users."""
         return Neighbourhoods(self, own, similar, min_jaccard)
 

@@ -6,14 +6,13 @@ from scipy import sparse
 from bench.data.hashing import mix
 from bench.errors import InputError
 from bench.protocol.evaluation_set import EvaluationSet
+lazy from bench.protocol.draws import draw_others
 
 _MAX_DRAWS = 200_000_000
 
 
 def sample_candidates(evaluation_set: EvaluationSet, negatives: int) -> sparse.csr_array:
     """For each query, this many places besides its targets, drawn evenly from those that it would rank."""
-    from bench.protocol.draws import draw_others  # Numba is slow to import, and most runs draw nothing.
-
     queries = evaluation_set.queries
     shape = (len(queries), queries.log.n_pois)
     negatives = min(negatives, shape[1])

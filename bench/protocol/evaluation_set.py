@@ -31,13 +31,13 @@ class EvaluationSet:
     steps: list[Step] = field(default_factory=list)
     """From the part's check-ins to these targets."""
 
-    def sample(self, size: int) -> "EvaluationSet":
+    def sample(self, size: int) -> EvaluationSet:
         """At most `size` queries, spread evenly."""
         if len(self.queries) <= size:
             return self
         return self.take(np.arange(size) * len(self.queries) // size)[0]
 
-    def take(self, chosen: np.ndarray) -> tuple["EvaluationSet", np.ndarray]:
+    def take(self, chosen: np.ndarray) -> tuple[EvaluationSet, np.ndarray]:
         """These queries, in this order, for ranking; and the positions that their targets have here."""
         targets = Ragged.from_groups(self.query, len(self.queries)).take(chosen)
         kept = targets.values

@@ -9,6 +9,7 @@ from bench.data.hashing import mix
 from bench.kit.checkins import Catalogue
 from bench.kit.geo import nearest_points
 from bench.kit.ragged import Ragged
+lazy from bench.protocol.draws import draw_unvisited
 
 _NEARBY_POIS = 50
 
@@ -24,7 +25,6 @@ def draw_pairs(
     catalogue: Catalogue, users: np.ndarray, query: np.ndarray, poi: np.ndarray, visited: sparse.csr_array
 ) -> Pairs:
     """Pair each target in the catalogue with places that are not in its query's row of `visited`."""
-    from bench.protocol.draws import draw_unvisited  # Numba is slow to import, and stored runs need none.
 
     usable = (poi < len(catalogue)) & (np.diff(visited.indptr)[query] < len(catalogue))
     query, poi = query[usable], poi[usable]

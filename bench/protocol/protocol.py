@@ -95,7 +95,7 @@ class Protocol:
     """Whether the same check-ins always get the same split. If not, each split has a leaderboard of its own."""
     is_as_in_papers: bool = False
     """Whether it is the papers' own split and catalogue, so that their figures may stand beside ours."""
-    adapt: "Callable[[Protocol, Dataset, Task], Protocol] | None" = None
+    adapt: Callable[[Protocol, Dataset, Task], Protocol] | None = None
     """For a protocol that depends on the dataset, the task or its options: it returns the one to apply."""
 
     folds: int | None = None
@@ -112,7 +112,7 @@ class Protocol:
         core: int | None = None,
         negatives: int | None = None,
         folds: int | None = None,
-    ) -> "Protocol":
+    ) -> Protocol:
         """The protocol with the command line's options. None leaves one as it is."""
         _check_range("--min-poi-checkins", min_poi_checkins)
         _check_range("--core", core)
@@ -131,7 +131,7 @@ class Protocol:
             is_as_in_papers=self.is_as_in_papers and has_own_catalogue and not core and not negatives,
         )
 
-    def applied_to(self, dataset: Dataset, task: Task) -> "Protocol":
+    def applied_to(self, dataset: Dataset, task: Task) -> Protocol:
         """The protocol for this dataset and task, with its options turned into filters and candidates."""
         protocol = self.adapt(self, dataset, task) if self.adapt else self
         if task.asks_for_new_pois:

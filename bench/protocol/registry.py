@@ -3,14 +3,13 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 from bench.errors import InputError, unknown_name
 from bench.plugins import defined_in_file, defined_in_package
 from bench.protocol.protocol import Protocol
 
 DEFAULT_PROTOCOL = "strict"
-ProtocolLike: TypeAlias = str | Path | Protocol
+type ProtocolLike = str | Path | Protocol
 """A name, the path of a Python file, or a protocol itself."""
 
 

@@ -25,7 +25,7 @@ class _HeldOut:
     steps: list[Step] = field(default_factory=list)
 
     @classmethod
-    def of(cls, split: Split, part: int) -> "_HeldOut":
+    def of(cls, split: Split, part: int) -> _HeldOut:
         visible = split.rows_through(part)
         rows = np.flatnonzero(split.part[visible] == part)
         return cls(rows, visible[rows])

@@ -7,14 +7,12 @@ import typing
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 
 from bench.errors import InputError
-
-if TYPE_CHECKING:
-    from bench.kit import Model
+lazy from bench.kit import Model
 
 _NOT_HASHED = ("__pydantic", "__signature__", "__firstlineno__", "__dict__", "__weakref__", "_abc_", "model_fields")
 
@@ -22,7 +20,7 @@ _NOT_HASHED = ("__pydantic", "__signature__", "__firstlineno__", "__dict__", "__
 class PackedClass:
     """Two are equal if their code is, and that of all the functions, classes and variables that it names."""
 
-    def __init__(self, model: "type[Model]") -> None:
+    def __init__(self, model: type[Model]) -> None:
         self._model: type[Model] | None = model
         self._globals: list[object] = []
         try:
@@ -47,7 +45,7 @@ class PackedClass:
         """It is unpacked on first use, once the process has begun to note the files that it imports."""
         return {"digest": self.digest, "_packed": self._packed, "_model": None, "_globals": []}
 
-    def load(self) -> "type[Model]":
+    def load(self) -> type[Model]:
         if self._model is None:
             self._model, self.settings = cloudpickle.loads(self._packed)
             self._globals = _namespaces_of(self._model)

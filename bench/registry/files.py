@@ -31,7 +31,7 @@ def hash_of(path: Path) -> str:
         return _hash_of_bytes(path)
     except InputError:
         return _hash_of_bytes(path)  # It is not valid Python.
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return MISSING
 
 

@@ -82,6 +82,8 @@ def _analyse(source: bytes) -> tuple[bytes, list[tuple[int, tuple[str, ...]]]]:
         words.append(type(node).__name__)
         for name in node._fields:
             value = getattr(node, name, None)
+            if name == "is_lazy" and not value:
+                continue
             for each in value if isinstance(value, list) else () if value is None else (value,):
                 if not isinstance(each, ast.AST):
                     words.append(f"{name}={each!a}")

@@ -5,16 +5,16 @@ import json
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from pydantic import ValidationError
 
 from bench.errors import InputError, unknown_name
 from bench.protocol.tasks import TASKS
 from bench.registry.defaults import defaults_file, tuned_defaults
 from bench.registry.specs import ModelSpec, find_model
 from bench.registry.watching import watch
-
-if TYPE_CHECKING:
-    from bench.kit import Model, Settings
+lazy from bench.kit import Model, Settings
 
 PRESETS = ("default", "paper")
 _OURS = ("bench.", "poimark_")
@@ -41,7 +41,7 @@ class ModelInfo:
     """For a user's model, the files that importing it and resolving its settings read."""
 
     @classmethod
-    def unknown(cls) -> "ModelInfo":
+    def unknown(cls) -> ModelInfo:
         """That of a model that could not be imported."""
         return cls(list(TASKS), 0, {}, {}, "", "", True, {}, {}, {}, uses_gpu=False)
 
@@ -99,7 +99,7 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=plain))
 
 
-def _tuned_for(spec: ModelSpec, task: str, kind: "type[Settings]") -> dict[str, Any]:
+def _tuned_for(spec: ModelSpec, task: str, kind: type[Settings]) -> dict[str, Any]:
     found = tuned_defaults(spec).get(TASKS[task].fitted_for)
     settings = found.settings if found else {}
     if lost := sorted(settings.keys() - kind.model_fields.keys()):
@@ -107,10 +107,8 @@ def _tuned_for(spec: ModelSpec, task: str, kind: "type[Settings]") -> dict[str, 
     return settings
 
 
-def settings_class(spec: ModelSpec) -> "type[Settings]":
+def settings_class(spec: ModelSpec) -> type[Settings]:
     """The class that the model names by annotating `settings`."""
-    from bench.kit import Settings
-
     model = spec.load()
     if inspect.isclass(assigned := getattr(model, "settings", None)):
         raise InputError(f"In {model.__name__}, write `settings: {assigned.__name__}`, with a colon in place of the =.")
@@ -123,8 +121,6 @@ def settings_class(spec: ModelSpec) -> "type[Settings]":
 
 def describe_error(error: Exception) -> str:
     """An exception from a model's code, in one line. If the model lacks its settings class, it says so."""
-    from bench.kit import Settings
-
     text = f"{type(error).__name__}: {error}"
     if not (isinstance(error, AttributeError) and isinstance(error.obj, Settings)):
         return text
@@ -137,9 +133,7 @@ def describe_error(error: Exception) -> str:
     return f"{text}. Define it in a subclass of bench.kit.Settings, and name that in the model: `settings: MySettings`."
 
 
-def build_model(spec: ModelSpec, settings: Mapping[str, Any]) -> "Model":
-    from pydantic import ValidationError
-
+def build_model(spec: ModelSpec, settings: Mapping[str, Any]) -> Model:
     model = spec.load()
     if spec.member:
         settings = {**settings, "name": spec.member}
@@ -152,6 +146,6 @@ def build_model(spec: ModelSpec, settings: Mapping[str, Any]) -> "Model":
         raise InputError(f"Bad setting for {spec.name}: {setting}{reason[0].lower()}{reason[1:]}.") from error
 
 
-def build_retriever(model: "Model") -> "Model | None":
+def build_retriever(model: Model) -> Model | None:
     """The model whose list a re-ranker reorders, with the settings in its class."""
     return build_model(find_model(name), {}) if (name := model.retriever()) else None

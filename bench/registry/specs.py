@@ -11,16 +11,14 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from bench.errors import InputError, unknown_name
 from bench.protocol.tasks import TASKS
+lazy from bench.kit import Model
+lazy from bench.registry.classes import PackedClass
 
-if TYPE_CHECKING:
-    from bench.kit import Model
-    from bench.registry.classes import PackedClass
-
-ModelLike: TypeAlias = "str | Path | type[Model]"
+type ModelLike = str | Path | type[Model]
 """A registered name, `family:NAME`, the path of a Python file, or a class."""
 ENTRY_POINT_GROUP = "poimark.models"
 _PACKAGES = ("poimark_models", "poimark_baselines")
@@ -42,7 +40,7 @@ class ModelSpec:
     """NAME of `family:NAME`. It becomes the setting `name`."""
     is_ours: bool = False
     """Whether it ships with poimark. Any other model is keyed on its files, and guarded against leaks."""
-    packed: "PackedClass | None" = None
+    packed: "PackedClass | None" = None  # noqa: UP037 - a dataclass would import it at once
     """The model, if it was given as a class. `file` then only says where its own files are looked for."""
     is_debugged: bool = False
     """Whether it runs in the command's own process."""
@@ -52,7 +50,7 @@ class ModelSpec:
         """The path of a user's model file."""
         return str(self.file) if self.search_path and not self.packed else ""
 
-    def load(self) -> "type[Model]":
+    def load(self) -> type[Model]:
         model = self.packed.load() if self.packed else self._class_in(self._import())
         if inspect.isabstract(model):
             missing = " and ".join(f"`{name}`" for name in sorted(model.__abstractmethods__))
@@ -73,9 +71,7 @@ class ModelSpec:
         """The declared version, read from the source."""
         return _declared_version(self.file.read_bytes())
 
-    def _class_in(self, module: ModuleType) -> "type[Model]":
-        from bench.kit import Model
-
+    def _class_in(self, module: ModuleType) -> type[Model]:
         if self.attribute:
             found = [getattr(module, self.attribute, None)]
         else:
@@ -215,10 +211,7 @@ def _from_file(path: Path, registered: dict[str, ModelSpec]) -> ModelSpec:
     return ModelSpec(f"{name}.py" if name in registered else name, file, module, search_path=search_path)
 
 
-def _from_class(model: "type[Model]", registered: dict[str, ModelSpec]) -> ModelSpec:
-    from bench.kit import Model
-    from bench.registry.classes import PackedClass
-
+def _from_class(model: type[Model], registered: dict[str, ModelSpec]) -> ModelSpec:
     if isinstance(model, Model):
         raise InputError(f"Give the class {type(model).__name__} itself, and its settings as `settings={{...}}`.")
     if not (inspect.isclass(model) and issubclass(model, Model)):

@@ -24,7 +24,7 @@ _BYPRODUCTS = ("__pycache__", ".egg-info", ".dist-info", ".nbi", ".nbc")
 
 
 @cache
-def watch(spec: ModelSpec) -> "FileWatch":
+def watch(spec: ModelSpec) -> FileWatch:
     """Start to watch this process, before the model is imported. An audit hook stays until the process ends."""
     file_watch = FileWatch(spec)
     if not (spec.is_ours or spec.is_debugged):
@@ -110,7 +110,7 @@ class FileWatch:
         """It is judged by its age, since compiled code such as `torch.save` writes files without Python's `open`."""
         try:
             return self._started <= path.stat().st_mtime <= time.time()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return False
 
     def _names_of(self, path: Path) -> list[str]:

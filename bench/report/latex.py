@@ -3,6 +3,8 @@
 import re
 from itertools import groupby
 
+lazy from pylatexenc.latexencode import unicode_to_latex
+
 from bench.report.table import Column, Line, Table
 from bench.report.verdicts import BETTER, TIED, WORSE
 
@@ -67,8 +69,6 @@ def _cite_or_escape(match: re.Match[str]) -> str:
 
 
 def _escaped(text: str) -> str:
-    from pylatexenc.latexencode import unicode_to_latex  # It is slow to import, and most tables are not LaTeX.
-
     return str(unicode_to_latex(re.sub(r"\s+", " ", text), unknown_char_warning=False))
 
 

@@ -106,7 +106,7 @@ class Leaderboard:
     def metric(self, name: str) -> BaseMetric:
         return self.added_metrics.get(name) or find_metric(name)
 
-    def with_metrics(self, metrics: Sequence[BaseMetric]) -> "Leaderboard":
+    def with_metrics(self, metrics: Sequence[BaseMetric]) -> Leaderboard:
         """The leaderboard with these metrics too, as far as they can be computed from its stored ranks."""
         added = {each.name: each for each in metrics if isinstance(each, Metric) and each.name not in self.metric_names}
         if self.task.scores_pairs or not added:
@@ -119,7 +119,7 @@ class Leaderboard:
         rows = [replace(row, results=[measured(result) for result in row.results]) for row in self.rows]
         return replace(self, rows=rows, added_metrics=self.added_metrics | added)
 
-    def only(self, names: Sequence[str]) -> "Leaderboard":
+    def only(self, names: Sequence[str]) -> Leaderboard:
         return replace(self, rows=[row for row in self.rows if any(map(row.answers_to, names))])
 
     def find(self, name: str) -> Row | None:

@@ -36,7 +36,7 @@ class Column:
     def full_title(self) -> str:
         return f"{self.group} {self.title}".strip()
 
-    def parts(self, line: "Line") -> tuple[str, str, Figure | None]:
+    def parts(self, line: Line) -> tuple[str, str, Figure | None]:
         """A cell's text, that of its spread, and its figure."""
         cell = self.cells.get(line.key, "" if line.is_aside else BLANK)
         if isinstance(cell, str):

@@ -16,6 +16,7 @@ from bench.registry import ModelLike, ModelSpec, find_model
 from bench.registry.info import build_model, check_preset, describe
 from bench.registry.watching import watch
 from bench.run.processes import JobError, Progress, call_isolated, report_progress
+lazy from bench.audit.checks import audit
 
 
 def audit_model(
@@ -43,8 +44,6 @@ def audit_model(
 def _audit(
     spec: ModelSpec, preset: str, changes: dict[str, Any], dataset: Dataset | None, packed: bytes
 ) -> list[Finding]:
-    from bench.audit.checks import audit
-
     protocol = cloudpickle.loads(packed)
     file_watch = watch(spec)
     settings = describe(spec, preset, changes).settings

@@ -37,7 +37,7 @@ class _Model:
     sources: tuple[tuple[str, bytes], ...] = ()
 
     @classmethod
-    def pack(cls, spec: ModelSpec) -> "_Model":
+    def pack(cls, spec: ModelSpec) -> _Model:
         if spec.packed or not spec.search_path:
             return cls(spec, _code_of(spec))
         files = local_files(spec)

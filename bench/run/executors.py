@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent import futures
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from bench.errors import InputError
 from bench.protocol.problem import Problem
@@ -13,8 +13,8 @@ from bench.run.machine import Device, find_device, usable_threads
 from bench.run.processes import JobError, Progress
 from bench.run.slots import WorkerCall, WorkerSlots
 from bench.run.workload import Workload
+lazy from bench.run.debugging import InProcessExecutor
 
-Tag = TypeVar("Tag")
 _MAX_JOBS = 1024
 
 
@@ -34,10 +34,8 @@ class Resources:
             if value is not None and not 1 <= value <= _MAX_JOBS:
                 raise InputError(f"--{name} must be from 1 to {_MAX_JOBS:,}, not {value}.")
 
-    def open(self) -> "Executor":
+    def open(self) -> Executor:
         if self.debug:
-            from bench.run.debugging import InProcessExecutor
-
             return InProcessExecutor(self)
         if self.scheduler is None:
             return LocalExecutor(self)
@@ -49,7 +47,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Submission(Generic[Tag]):
+class Submission[Tag]:
     tag: Tag
     """What the caller knows it by."""
     call: WorkerCall
@@ -58,7 +56,7 @@ class Submission(Generic[Tag]):
 
 
 @dataclass(frozen=True)
-class JobResult(Generic[Tag]):
+class JobResult[Tag]:
     tag: Tag
     value: Any
     """What the work returned, or a `JobError`."""
@@ -92,7 +90,7 @@ class Executor(ABC):
         except JobError as error:
             return error
 
-    def carry_out(self, submissions: Iterator[Submission[Tag] | None]) -> Iterator[JobResult[Tag]]:
+    def carry_out[Tag](self, submissions: Iterator[Submission[Tag] | None]) -> Iterator[JobResult[Tag]]:
         """A submission is taken only when there is room for it, so it may depend on the results before.
 
         None in its place means that the next one has to wait for a result.

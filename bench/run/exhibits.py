@@ -11,6 +11,7 @@ from bench.kit.exhibits import CaseStudy, Embeddings, Facts
 from bench.kit.geo import KM_PER_DEGREE
 from bench.protocol.problem import Problem
 from bench.protocol.rows import TEST, TRAIN, VALIDATION
+lazy from bench.evaluate.scoring import score_matrix
 
 _CATEGORIES, _POIS_PER_CATEGORY = 6, 120
 _ANSWERS = 5
@@ -83,8 +84,6 @@ def _projected(views: Any, train: Checkins) -> dict[str, Any]:
 
 
 def _case_layers(case: CaseStudy, model: Model, query: Queries, truth: int) -> list[dict[str, Any]]:
-    from bench.evaluate.scoring import score_matrix  # It imports torch, which the command's own process does without.
-
     log, places = query.log, query.log.catalogue
     at = np.column_stack([log.lat, log.lon])
     top = np.argsort(-score_matrix(model, query)[0], kind="stable")[:_ANSWERS]

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.errors import LeakError
 from bench.protocol.problem import Problem
 from bench.registry.watching import FileWatch
 from bench.run.memory import uncounted_memory
-
-if TYPE_CHECKING:
-    from bench.evaluate.leaks.guard import LeakGuard
+lazy from bench.evaluate.leaks.guard import LeakGuard
 
 
 @dataclass(frozen=True)
@@ -19,9 +16,7 @@ class Guarding:
     checkins_files: Sequence[Path] = ()
     """The files that the data was read from. They hold the test rows."""
 
-    def start(self, problem: Problem, device: str, file_watch: FileWatch) -> "LeakGuard":
-        from bench.evaluate.leaks.guard import LeakGuard  # It imports torch, which the command's process does without.
-
+    def start(self, problem: Problem, device: str, file_watch: FileWatch) -> LeakGuard:
         return LeakGuard(problem, file_watch.modules, device, uncounted_memory)
 
     def check_files(self, file_watch: FileWatch) -> None:

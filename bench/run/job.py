@@ -7,9 +7,10 @@ import statistics
 import time
 import traceback
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import torch
 
 from bench.evaluate.predictions import Predictions
 from bench.kit import Context
@@ -22,9 +23,8 @@ from bench.run.guarding import Guarding
 from bench.run.machine import describe_hardware, library_versions
 from bench.run.memory import check_memory, peak_memory_mb
 from bench.run.processes import report_progress
-
-if TYPE_CHECKING:
-    from bench.evaluate.harness import Harness
+lazy from bench.evaluate.harness import Harness
+lazy from bench.evaluate.scoring import score_matrix
 
 _LATENCY_QUERIES = 15
 
@@ -59,10 +59,6 @@ def fit_and_predict(
     top: int = 0,
     with_exhibits: bool = False,
 ) -> Fitted | Skipped:
-    import torch
-
-    from bench.evaluate.harness import Harness
-
     file_watch = watch(spec)
     model = build_model(spec, settings)
     if reason := model.cannot_run(problem.train):
@@ -105,8 +101,6 @@ def fit_and_predict(
 
 def _device_costs(device: str) -> dict[str, Any]:
     """A model that put nothing on the GPU ran on the CPU, and its row says so."""
-    import torch
-
     peak_bytes = 0 if device == "cpu" else torch.cuda.max_memory_allocated(device)
     if not peak_bytes:
         return {"device": "cpu", "hardware": describe_hardware("cpu")}
@@ -126,10 +120,8 @@ def _fit_costs(context: Context, start: float, end: float, validation_seconds: f
     }
 
 
-def _latency_ms(harness: "Harness") -> float:
+def _latency_ms(harness: Harness) -> float:
     """The median time to score the whole catalogue for one query on its own."""
-    from bench.evaluate.scoring import score_matrix
-
     queries = harness.problem.test.queries
     seconds = []
     for position in np.linspace(0, len(queries) - 1, _LATENCY_QUERIES).astype(int):

@@ -13,10 +13,16 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+lazy import numba
+lazy import torch
+lazy from joblib import cpu_count
+lazy from threadpoolctl import threadpool_limits
+
 from bench.errors import InputError
 from bench.kit.processor import FULL_PRECISION, PRECISION_VARIABLE, reduced_precision
 from bench.run.memory import linux_field
 from bench.run.processes import call_isolated
+lazy from bench.run.denormals import flush_denormal_results
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,6 @@ def try_gpus() -> tuple[int, str]:
 
     `torch.cuda.is_available` is also true for a GPU that is too old for the installed build.
     """
-    import torch
-
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     for number in range(count):
         try:
@@ -106,20 +110,12 @@ def _has_nvidia_driver() -> bool:
 
 def usable_threads() -> int:
     """The cores that this process may use, or `OMP_NUM_THREADS` if that is set."""
-    from joblib import cpu_count
-
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return int(limit) if limit.isdecimal() else cpu_count(only_physical_cores=True)
 
 
 def prepare_process(device: Device, threads: int | None) -> None:
     """Set up a process that fits models. Without `threads`, the libraries choose."""
-    import numba
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    from bench.run.denormals import flush_denormal_results
-
     os.environ[PRECISION_VARIABLE] = device.precision
     if device.name != "cpu":
         # Otherwise sums such as `index_add` come in another order each time, and a seed does not repeat.
@@ -143,8 +139,6 @@ def _keep_freed_memory() -> None:
 
 
 def describe_hardware(device: str) -> str:
-    import torch
-
     if device != "cpu":
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
@@ -169,6 +163,6 @@ def current_commit() -> str:
         return ""
     try:
         found = subprocess.run(["git", "-C", root, "rev-parse", "HEAD"], capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return ""
     return found.stdout.strip()

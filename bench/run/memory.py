@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+lazy import psutil
+
 from bench.errors import ModelError
 from bench.kit import Checkins, Model
 
@@ -54,15 +56,11 @@ def linux_field(file: str, name: str) -> str | None:
 
 
 def free_memory_bytes() -> int:
-    import psutil
-
     return min(psutil.virtual_memory().available, _memory_bytes())
 
 
 def _memory_bytes() -> int:
     """The machine's, or a container's limit."""
-    import psutil
-
     limit = Path("/sys/fs/cgroup/memory.max")
     text = limit.read_text().strip() if limit.exists() else ""
     return min(psutil.virtual_memory().total, int(text) if text.isdecimal() else sys.maxsize)

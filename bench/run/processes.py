@@ -17,6 +17,9 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
+lazy from multiprocessing import forkserver, resource_tracker
+
+lazy import psutil
 
 from bench.errors import InputError, LeakError, ModelError
 from bench.registry.info import describe_error
@@ -85,7 +88,7 @@ class Worker:
                         raise error
                     case None if not self._process.is_alive() and not self._pipe.poll():
                         raise EOFError  # Processes that it started still hold the pipe open.
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self._process.join()
             self.close()
             raise JobError(_cause_of_death(self._process.exitcode)) from None
@@ -147,7 +150,6 @@ def _receive_call(pipe: Connection) -> Any:
 def _start_server() -> None:
     if not _FORKS:
         return
-    from multiprocessing import forkserver, resource_tracker
 
     multiprocessing.set_forkserver_preload(["bench.run.preload"])
     resource_tracker.ensure_running()
@@ -192,7 +194,7 @@ def _serve(parent: Connection) -> None:
     try:
         while True:
             parent.send(_outcome(*_receive_call(parent)))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         os._exit(1)
 
 
@@ -227,8 +229,6 @@ def _exit_after(parent: BaseProcess) -> None:
 
 
 def _kill_children(pid: int) -> None:
-    import psutil
-
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             child.kill()

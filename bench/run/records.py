@@ -55,7 +55,7 @@ class TestSet:
         """For each target, its fold."""
         return self.fold[self.query] if self.folds > 1 else np.zeros(len(self.query), np.int8)
 
-    def asks_the_same_as(self, other: "TestSet") -> bool:
+    def asks_the_same_as(self, other: TestSet) -> bool:
         """Whether their results can share a table, whatever the data was called."""
         is_same_problem = bool(self.problem) and (self.problem, self.task) == (other.problem, other.task)
         return self.id == other.id or is_same_problem
@@ -162,7 +162,7 @@ class Result:
             return self.beside_others
         return (self.fit_seconds or 0) > _OWN_CORE_RATIO * (self.cpu_seconds or 0) + _OWN_CORE_SECONDS
 
-    def pools_with(self, other: "Result") -> bool:
+    def pools_with(self, other: Result) -> bool:
         """Whether the two differ in nothing but their seeds."""
         if not self.job_key:
             return self.key == other.key

@@ -50,7 +50,7 @@ class RequestedModel:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    models: Sequence["ModelLike | ModelChoice"] = ()
+    models: Sequence[ModelLike | ModelChoice] = ()
     all_models: bool = False
     source: Source = field(default_factory=Source)
     tasks: Sequence[str] = ()
@@ -82,7 +82,7 @@ class Request:
         if self.save_top and self.debug:
             raise InputError("--debug stores nothing, so it takes no --save-top.")
 
-    def on_each(self, datasets: Sequence[TableLike]) -> list["Request"]:
+    def on_each(self, datasets: Sequence[TableLike]) -> list[Request]:
         """The same request on each of these datasets, or on its own if there are none."""
         distinct = {each if isinstance(each, str | Path) else id(each): each for each in expand_groups(datasets)}
         return [replace(self, source=replace(self.source, dataset=each)) for each in distinct.values()] or [self]

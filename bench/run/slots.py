@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+lazy import torch
+
 from bench.errors import InputError, ModelError
 from bench.protocol.problem import Problem
 from bench.registry import ModelSpec
@@ -79,8 +81,6 @@ def _settle(problem: Problem, device: Device, threads: int | None) -> None:
 
 
 def _do(call: WorkerCall, device: str, slot: int) -> Any:
-    import torch
-
     assert _held is not None
     if device == "cuda":
         device = f"cuda:{slot % try_gpus()[0]}"

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bench.archive import DAMAGE, DamagedError, write_archive
 from bench.cache import atomic_write
@@ -19,8 +19,6 @@ from bench.run.measuring import metrics_of
 from bench.run.reading import FORMAT_VERSION, read_result, read_test_set, read_tuning, stored_arrays
 from bench.run.records import Result, TestSet, Tuning, plain_fields, question_of
 
-_Value = TypeVar("_Value")
-
 
 class Store:
     """One folder for each test set, holding `board.npz` and one file for each result.
@@ -28,7 +26,7 @@ class Store:
     A file is known by what it holds, so folders may be renamed, and a copy of a file counts once.
     """
 
-    def __init__(self, root: str | Path, beneath: "Store | None" = None) -> None:
+    def __init__(self, root: str | Path, beneath: Store | None = None) -> None:
         """Tables and the report take from `beneath` what this store lacks."""
         self.root = Path(root).expanduser()
         self.beneath = beneath
@@ -50,7 +48,7 @@ class Store:
             if stored is None or plain_fields(stored) != plain_fields(test_set):
                 self._write(folder / "board.npz", test_set)
 
-    def adopt(self, test_set: TestSet, results: list[Result], source: "Store") -> None:
+    def adopt(self, test_set: TestSet, results: list[Result], source: Store) -> None:
         """Take these rows from another store, in place of theirs for the same question, on whatever data or split."""
         for result in results:
             self.save(test_set, result)
@@ -94,7 +92,7 @@ class Store:
     def tuning_folder(self) -> Path:
         return self.root / "tuning"
 
-    def recall(self, name: str, build: Callable[[Any], _Value]) -> _Value | None:
+    def recall[Value](self, name: str, build: Callable[[Any], Value]) -> Value | None:
         """What `build` makes of a value kept by `remember`, or None."""
         return self.read_json(f".memo/{name}.json", build)
 
@@ -124,7 +122,7 @@ class Store:
         with self._writing(), atomic_write(self.root / name) as file:
             file.write(json.dumps({"checksum": digest(value), "value": value}).encode())
 
-    def read_json(self, name: str, build: Callable[[Any], _Value]) -> _Value | None:
+    def read_json[Value](self, name: str, build: Callable[[Any], Value]) -> Value | None:
         """What `build` makes of the stored value. It is None if the file is missing or damaged."""
         return self._read(self.root / name, lambda path: build(_read_checked_json(path)), is_cached=False)
 
@@ -172,7 +170,9 @@ class Store:
     def _tuning_file(self, tuning: Tuning) -> Path:
         return self.tuning_folder / f"{safe_name(tuning.model)}.{digest(tuning.study)}.npz"
 
-    def _read(self, path: Path, read: Callable[..., _Value], *arguments: Any, is_cached: bool = True) -> _Value | None:
+    def _read[Value](
+        self, path: Path, read: Callable[..., Value], *arguments: Any, is_cached: bool = True
+    ) -> Value | None:
         """None for a file that is missing or damaged. A file is read, and reported, once for each state of it."""
         try:
             status = path.stat()

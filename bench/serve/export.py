@@ -44,9 +44,7 @@ class Export:
         order = {"dates": reading.date_order} if reading.date_order else {}
         return replace(recipe, private=list(private), min_rating=min_rating, reading=self.source.conventions | order)
 
-    def take_in(
-        self, recipe: Recipe, allow: "TableLike | Iterable[str] | None", force: bool
-    ) -> tuple[Dataset, History]:
+    def take_in(self, recipe: Recipe, allow: TableLike | Iterable[str] | None, force: bool) -> tuple[Dataset, History]:
         """The check-ins to learn from, and the history to save."""
         owners = None if allow is None else read_place_list(allow, self.source.columns)
         tables = [

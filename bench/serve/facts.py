@@ -22,7 +22,7 @@ class UserSums:
     latest: np.ndarray
 
     @classmethod
-    def of(cls, first: np.ndarray, second: np.ndarray, span: int) -> "UserSums":
+    def of(cls, first: np.ndarray, second: np.ndarray, span: int) -> UserSums:
         pairs = (first.astype(np.int64) * span + second)[::-1]
         keys, from_end, counts = np.unique(pairs, return_index=True, return_counts=True)
         return cls(

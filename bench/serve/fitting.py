@@ -41,7 +41,7 @@ class Fit:
     changes: Mapping[str, Any] = field(default_factory=dict)
     untuned: bool = False
     private: Sequence[str] = ()
-    allow: "TableLike | Iterable[str] | None" = None
+    allow: TableLike | Iterable[str] | None = None
     """The owner's list of the places that may be recommended."""
     min_rating: float | None = None
     forget: Sequence[str] = ()

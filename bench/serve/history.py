@@ -84,7 +84,7 @@ class History:
     def user_numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.user_ids)}
 
-    def extended(self, more: Log, private: Sequence[str], is_learned: bool = True) -> "History":
+    def extended(self, more: Log, private: Sequence[str], is_learned: bool = True) -> History:
         """With further check-ins, less those that it has. The catalogue stays, and no place is released."""
         user_ids = list(dict.fromkeys([*self.user_ids, *more.user_ids]))
         places = self._with_places(places_of(more, private))

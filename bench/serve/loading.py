@@ -58,7 +58,7 @@ def restored(spec: ModelSpec, recipe: Recipe, weights: Weights, log: Checkins) -
     try:
         restore(model, State(weights.tree, weights.arrays), log, recipe)
         scores = probe_scores(model, log, recipe)
-    except (AttributeError, KeyError, ModelError, RuntimeError, ValueError):
+    except AttributeError, KeyError, ModelError, RuntimeError, ValueError:
         return None
     return model if are_alike(scores, np.array(weights.probes), 1e-3) else None
 

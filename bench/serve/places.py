@@ -52,7 +52,7 @@ def merged(*tables: pd.DataFrame) -> pd.DataFrame:
     return by_place[DETAILS].first().assign(held=by_place["held"].max())
 
 
-def read_place_list(places: "TableLike | Iterable[str]", columns: Mapping[str, str]) -> pd.DataFrame:
+def read_place_list(places: TableLike | Iterable[str], columns: Mapping[str, str]) -> pd.DataFrame:
     """The details, by id, of the places in a table, a file with one id on each line, or a collection of ids."""
     if not isinstance(places, str | Path | pd.DataFrame):
         return pd.DataFrame(index=pd.Index(list(dict.fromkeys(map(as_id, places))), dtype=object))

@@ -55,7 +55,7 @@ def held_by_visits(user: np.ndarray, poi: np.ndarray, n_places: int) -> np.ndarr
     return held.astype(np.int8)
 
 
-def are_private(categories: "Sequence[str] | pd.Series", also: Sequence[str]) -> np.ndarray:
+def are_private(categories: Sequence[str] | pd.Series, also: Sequence[str]) -> np.ndarray:
     """Whether each category names a dwelling, or is among those that the owner has called private."""
     chosen = category_words("|".join(also))
     codes, distinct = pd.factorize(np.asarray(categories, object))

@@ -45,8 +45,8 @@ class Recommender:
         folder: str | Path,
         *,
         model: str | Path | None = None,
-        since: "TableLike | None" = None,
-        exclude: "TableLike | Iterable[str] | None" = None,
+        since: TableLike | None = None,
+        exclude: TableLike | Iterable[str] | None = None,
     ) -> None:
         saved = Saved.read(Path(folder))
         self.recipe, self._history = saved.recipe, saved.history
@@ -141,7 +141,7 @@ class Recommender:
     def _clock(self, moments: np.ndarray, at: np.ndarray, last: np.ndarray) -> np.ndarray:
         return clock_times(self._history, self.recipe.reading.get("timezone"), moments, at, last)
 
-    def _closed_places(self, places: "TableLike | Iterable[str]") -> list[str]:
+    def _closed_places(self, places: TableLike | Iterable[str]) -> list[str]:
         listed = read_place_list(places, self.recipe.reading.get("columns", {})).index
         if len(unknown := listed.difference(self._history.places.index)):
             _warn("%d of the %d excluded places, such as %r, are not known.", len(unknown), len(listed), unknown[0])

@@ -100,7 +100,7 @@ class Saved:
             raise InputError(f"Cannot save to {folder}: {error.strerror}. A model saved there is unharmed.") from error
 
     @classmethod
-    def read(cls, folder: Path) -> "Saved":
+    def read(cls, folder: Path) -> Saved:
         path = folder.expanduser() / FILE_NAME
         try:
             if not path.is_file():

@@ -21,18 +21,18 @@ class UserSums:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, user: np.ndarray, n_users: int) -> "UserSums":
+    def of(cls, values: np.ndarray, user: np.ndarray, n_users: int) -> UserSums:
         """The mean of those values that are not NaN."""
         known = ~np.isnan(values)
         return cls(np.bincount(user[known], values[known], n_users), np.bincount(user, known, n_users))
 
     @classmethod
-    def mean_of(cls, seeds: Sequence["UserSums"]) -> "UserSums":
+    def mean_of(cls, seeds: Sequence[UserSums]) -> UserSums:
         """Seeds are not extra users, so they are averaged before any test."""
         return cls(np.mean([each.sums for each in seeds], axis=0), np.mean([each.counts for each in seeds], axis=0))
 
     @classmethod
-    def total_of(cls, folds: Sequence["UserSums"]) -> "UserSums":
+    def total_of(cls, folds: Sequence[UserSums]) -> UserSums:
         """A user who is in several folds is still one user."""
         return cls(np.sum([each.sums for each in folds], axis=0), np.sum([each.counts for each in folds], axis=0))
 

@@ -18,7 +18,7 @@ class Pruning:
     """The best validation of any completed trial."""
 
     @classmethod
-    def after(cls, curves: list[list[float]]) -> "Pruning":
+    def after(cls, curves: list[list[float]]) -> Pruning:
         """From the validations of each completed trial."""
         curves = [curve for curve in curves if curve]
         record = max((max(curve) for curve in curves), default=-np.inf)

@@ -86,7 +86,7 @@ def _position(distribution: BaseDistribution, value: Any) -> float:
 def _holds(distribution: BaseDistribution, value: Any) -> bool:
     try:
         optuna.trial.create_trial(params={"it": value}, distributions={"it": distribution}, value=0)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

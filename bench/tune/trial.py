@@ -13,6 +13,7 @@ from bench.run.job import Skipped
 from bench.run.memory import check_memory
 from bench.run.processes import report_progress
 from bench.tune.pruning import Pruning
+lazy from bench.evaluate.harness import Harness
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ def attempt(
     guarding: Guarding | None,
 ) -> TrialResult | Skipped:
     """The outcome, or why the model cannot run."""
-    from bench.evaluate.harness import Harness
 
     start, curve = time.perf_counter(), list[float]()
 

@@ -70,7 +70,7 @@ class Tuner:
 
     def execute(
         self, progress: Callable[[int, float, str], None] = lambda *_: None
-    ) -> Generator[tuple[TuningStatus, dict[str, Any] | None], None, None]:
+    ) -> Generator[tuple[TuningStatus, dict[str, Any] | None]]:
         """Yield a standing with None as its study opens, then with each trial that ends."""
         for job in self.jobs:
             model = job.model

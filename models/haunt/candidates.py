@@ -31,7 +31,7 @@ class Candidates:
     weight: np.ndarray
     """How many POIs each stands for in a sampled softmax."""
 
-    def take(self, queries: np.ndarray) -> "Candidates":
+    def take(self, queries: np.ndarray) -> Candidates:
         """The candidates of the queries at these positions."""
         kept = Ragged.from_ranges(self.pois.offsets[queries], self.pois.offsets[queries + 1])
         evidence = self.evidence.index_select(0, torch.from_numpy(kept.values))
@@ -39,8 +39,8 @@ class Candidates:
 
     @classmethod
     def collect(
-        cls, parts: Iterable[tuple[np.ndarray, "Candidates"]], n_queries: int, shape: tuple[int, int]
-    ) -> "Candidates":
+        cls, parts: Iterable[tuple[np.ndarray, Candidates]], n_queries: int, shape: tuple[int, int]
+    ) -> Candidates:
         """Join the candidates of ascending blocks of queries.
 
         `shape` is an upper bound on that of the evidence, since memory that is never written costs nothing.

@@ -28,11 +28,11 @@ class RaggedArrays(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, ragged: Ragged) -> "RaggedArrays":
+    def of(cls, ragged: Ragged) -> RaggedArrays:
         return cls(np.array(ragged.offsets, np.int64), np.array(ragged.values, np.int64))
 
     @classmethod
-    def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> "RaggedArrays":
+    def grouped(cls, values: np.ndarray, group: np.ndarray, n_groups: int) -> RaggedArrays:
         """The values of each group, in their order."""
         groups = Ragged.from_groups(group, n_groups)
         return cls.of(Ragged(groups.offsets, values[groups.values]))

@@ -33,7 +33,7 @@ class Samples:
     targets: np.ndarray
     """How many of its places elsewhere are answers."""
 
-    def take(self, chosen: np.ndarray) -> "Samples":
+    def take(self, chosen: np.ndarray) -> Samples:
         lists = (self.haunts.take(chosen), self.elsewhere.take(chosen))
         return Samples(self.queries[chosen], self.situation[chosen], *lists, self.haunt[chosen], self.targets[chosen])
 

@@ -1,26 +1,26 @@
-"""Run by `tox -e recbole`."""
-
 import importlib.util
+import sys
 
 import pytest
 
 from bench.audit.checks import audit
-from support import assert_returns_to_its_best_epoch, bench, bench_json, model_of
+from bench.kit import ModelError
+from support import assert_returns_to_its_best_epoch, bench, bench_json, fitted, model_of
 
 HAS_RECBOLE = importlib.util.find_spec("recbole") is not None
 needs_recbole = pytest.mark.skipif(not HAS_RECBOLE, reason="needs the recbole extra")
 
 
-@pytest.mark.skipif(HAS_RECBOLE, reason="the extra is installed")
-def test_without_the_extra_the_message_says_how_to_get_it(town_csv):
-    done = bench("run", "recbole:BPR", "--dataset", town_csv, "--task", "topk")
-    assert done.returncode == 1
-    assert "tox -e recbole -- python -m bench run recbole:BPR" in done.stderr
-    assert "Traceback" not in done.stderr
+def test_without_recbole_the_message_says_how_to_get_it(town, monkeypatch):
+    monkeypatch.setitem(sys.modules, "recbole", None)
+    with pytest.raises(ModelError, match="pip install --no-deps recbole"):
+        fitted("recbole:BPR", town["topk"])
 
 
 @needs_recbole
-@pytest.mark.parametrize("name", ["BPR", "NeuMF", "SASRec", "MCCLK"])
+@pytest.mark.parametrize(
+    "name", ["BPR", *(pytest.param(name, marks=pytest.mark.full) for name in ("NeuMF", "SASRec", "MCCLK"))]
+)
 def test_each_kind_passes_the_audit(name):
     config = {"MAX_ITEM_LIST_LENGTH": 10}
     model = model_of(f"recbole:{name}", learning_rate=0.01, config=config)

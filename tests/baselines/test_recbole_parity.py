@@ -1,6 +1,6 @@
 """Our baselines against RecBole's at equal settings, on NYC's validation data. `-s` shows the figures.
 
-tox -e recbole -- pytest -m full -s tests/baselines/test_recbole_parity.py
+tox -e full -- -n 0 -s tests/baselines/test_recbole_parity.py
 """
 
 import numpy as np

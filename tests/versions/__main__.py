@@ -3,6 +3,7 @@
 Each model whose code has changed is fitted briefly at its base commit and in the working tree, on this machine.
 """
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -104,10 +105,15 @@ def _files_of(name):
     ]
 
 
+def _ours():
+    names = [name for name, spec in registered_models().items() if spec.is_ours]
+    return [*names, "recbole:BPR", "recbole:GRU4Rec"] if importlib.util.find_spec("recbole") else names
+
+
 if __name__ == "__main__":
     if not history.has_history(ROOT):
         print("This is no git checkout, so there is no earlier commit to compare with.")
         sys.exit(0)
-    found = list(faults(sys.argv[1:] or [name for name, spec in registered_models().items() if spec.is_ours]))
+    found = list(faults(sys.argv[1:] or _ours()))
     print("\n".join(found) or "No scores have changed without a version.")
     sys.exit(1 if found else 0)

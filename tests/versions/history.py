@@ -19,7 +19,7 @@ def git(root, *words):
 def has_history(root):
     try:
         return git(root, "rev-parse", "--show-prefix", "HEAD").startswith(b"\n")
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return False
 
 

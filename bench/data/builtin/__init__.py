@@ -1,4 +1,4 @@
 """The datasets that come with poimark. Each file defines some, and is found without being listed.
 
-Their readers import what they need when they run, so that `list` stays quick.
+Their readers are imported lazily, so that `list` stays quick.
 """

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.data.spec import DataFile, DatasetSpec, on_github, read_parts
-
-if TYPE_CHECKING:
-    from bench.data.log import Tables
-    from bench.data.reading import Reading
-    from bench.data.source import Source
+lazy from bench.data.log import Tables
+lazy from bench.data.reading import Reading
+lazy from bench.data.source import Source
 
 
 def _file(part: str, sha256: str = "") -> DataFile:
@@ -23,7 +20,7 @@ _HELD_OUT = [
 ]
 
 
-def _read_as_one(paths: Sequence[Path], source: "Source", reading: "Reading") -> "Tables":
+def _read_as_one(paths: Sequence[Path], source: Source, reading: Reading) -> Tables:
     rows, friends = read_parts(paths, source, reading)
     return rows.drop(columns="part"), friends
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.data.spec import DataFile, DatasetSpec, on_github
-
-if TYPE_CHECKING:
-    from bench.data.log import Tables
-    from bench.data.reading import Reading
-    from bench.data.source import Source
+lazy from bench.data.ingest.tables import read_checkins
+lazy from bench.data.log import Tables
+lazy from bench.data.reading import Reading
+lazy from bench.data.source import Source
 
 
 def _file(name: str, sha256: str) -> DataFile:
@@ -18,9 +16,7 @@ def _file(name: str, sha256: str) -> DataFile:
     return on_github("pablosanchezp/ContextTrailsData", commit, f"data/PetalingJaya/{name}", sha256)
 
 
-def _read(paths: Sequence[Path], source: "Source", reading: "Reading") -> "Tables":
-    from bench.data.ingest.tables import read_checkins
-
+def _read(paths: Sequence[Path], source: Source, reading: Reading) -> Tables:
     trails, places = paths
     return read_checkins(trails, replace(source, pois=places if source.pois is None else source.pois), reading)
 

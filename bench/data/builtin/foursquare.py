@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.data.spec import DataFile, DatasetSpec, Download, on_github
-
-if TYPE_CHECKING:
-    from bench.data.log import Tables
-    from bench.data.reading import Reading
-    from bench.data.source import Source
+lazy from bench.data.ingest.layouts import TSMC
+lazy from bench.data.ingest.tables import read_checkins
+lazy from bench.data.log import Tables
+lazy from bench.data.reading import Reading
+lazy from bench.data.source import Source
 
 _FILES = {"nyc": "dataset_TSMC2014_NYC.txt", "tky": "dataset_TSMC2014_TKY.txt"}
 _ARCHIVES = [
@@ -33,10 +32,7 @@ _STHGCNS_TOKYO = Download(
 _TERMS = "Its authors ask for a citation."
 
 
-def _read_tsmc(paths: Sequence[Path], source: "Source", reading: "Reading") -> "Tables":
-    from bench.data.ingest.layouts import TSMC
-    from bench.data.ingest.tables import read_checkins
-
+def _read_tsmc(paths: Sequence[Path], source: Source, reading: Reading) -> Tables:
     return read_checkins(paths[0], source, reading, TSMC)
 
 

@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bench.data.spec import DataFile, DatasetSpec, Download, on_github
-
-if TYPE_CHECKING:
-    from bench.data.log import Tables
-    from bench.data.reading import Reading
-    from bench.data.source import Source
+lazy from bench.data.ingest.layouts import SNAP
+lazy from bench.data.ingest.tables import read_checkins
+lazy from bench.data.log import Tables
+lazy from bench.data.reading import Reading
+lazy from bench.data.source import Source
 
 
 def _on_snap(name: str, checksum: str = "", is_optional: bool = False) -> DataFile:
     return DataFile(name, [Download(f"https://snap.stanford.edu/data/{name}", checksum)], is_optional)
 
 
-def _read(paths: Sequence[Path], source: "Source", reading: "Reading") -> "Tables":
-    from bench.data.ingest.layouts import SNAP
-    from bench.data.ingest.tables import read_checkins
-
+def _read(paths: Sequence[Path], source: Source, reading: Reading) -> Tables:
     return read_checkins(paths[0], source, reading, SNAP)
 
 

@@ -36,7 +36,7 @@ class Cells:
         self._rows = len(self.frame) + sum(fault.count for fault in self.faults)
 
     @classmethod
-    def gather(cls, table: str, header: Header, blocks: Iterable[Sequence[pa.Array]], first_line: int) -> "Cells":
+    def gather(cls, table: str, header: Header, blocks: Iterable[Sequence[pa.Array]], first_line: int) -> Cells:
         """From blocks of text columns, in the order of the header's roles. Rows are numbered as they come."""
         names = header.names
         chunks = []
@@ -55,7 +55,7 @@ class Cells:
         frame = pd.DataFrame(dict(zip(names, map(pd.arrays.ArrowStringArray, columns), strict=True)))
         return cls(table, frame.set_axis(pd.RangeIndex(first_line, first_line + rows)), names, header=header)
 
-    def tidied(self, faults: Sequence[Fault] = ()) -> "Cells":
+    def tidied(self, faults: Sequence[Fault] = ()) -> Cells:
         """Without empty rows and repeats of the header, and with the faults that were found in splitting it."""
         idle = np.ones(len(self.frame), bool)
         for role, name in self.names.items():
@@ -82,7 +82,7 @@ class Cells:
     def __contains__(self, role: str) -> bool:
         return role in self.frame
 
-    def reject(self, bad: "pd.Series | np.ndarray", role: str, problem: str) -> None:
+    def reject(self, bad: pd.Series | np.ndarray, role: str, problem: str) -> None:
         """Mark the rows where `bad` holds as broken. A row is reported for its first fault only."""
         rows = np.flatnonzero(np.asarray(bad) & self._sound)
         if len(rows):

@@ -61,7 +61,7 @@ class Header:
     known: KnownLayout | None = None
 
     @classmethod
-    def of(cls, names: Mapping[str, str]) -> "Header":
+    def of(cls, names: Mapping[str, str]) -> Header:
         """From each role's column, for a reader that knows its file."""
         return cls(list(names.values()), {role: at for at, role in enumerate(names)})
 
@@ -141,7 +141,7 @@ class Layout:
         plain = {plain_name(name) for name in names}
         return next((each for each in self.known if each.has_header(plain)), None)
 
-    def _with_known(self, names: Sequence[str]) -> "Layout":
+    def _with_known(self, names: Sequence[str]) -> Layout:
         known = self._known_for(names)
         if known is None:
             return self

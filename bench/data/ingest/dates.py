@@ -238,7 +238,7 @@ def _named_month(date: str) -> float:
     try:
         # Whatever the text leaves out comes from the default, so two defaults must agree.
         one, other = (parser.parse(date, default=datetime.datetime(2000 + 4 * at, 1 + 2 * at, 1 + at)) for at in (0, 1))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return np.nan
     return _day(one.year, one.month, one.day) if one == other and one.time() == datetime.time() else np.nan
 

@@ -22,7 +22,7 @@ def json_records(path: Path, faults: list[Fault], encoding: str | None = None) -
     for number, line in enumerate(lines_of(path), start=1):
         try:
             record = _DECODER.decode(line.decode(encoding or "utf-8").removeprefix("\ufeff")) if line.strip() else {}
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             broken.append(number)

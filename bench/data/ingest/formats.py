@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.parquet
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from bench.data.ingest.cells import MAX_FIELD_BYTES, Cells
 from bench.data.ingest.columns import Header, Layout
@@ -84,8 +86,6 @@ def _read_json(path: Path, layout: Layout) -> Cells:
 
 
 def _read_workbook(path: Path, layout: Layout) -> Cells:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     if _unpacked_bytes(path) > _MAX_WORKBOOK_BYTES:
         raise InputError(f"{path} unpacks to over {_MAX_WORKBOOK_BYTES >> 30} GB, which is the limit. Save it as CSV.")
     try:
@@ -116,13 +116,11 @@ def _unpacked_bytes(path: Path) -> int:
     try:
         with zipfile.ZipFile(path) as archive:
             return sum(member.file_size for member in archive.infolist())
-    except (zipfile.BadZipFile, OSError):
+    except zipfile.BadZipFile, OSError:
         return 0  # The old `.xls` is not packed, and the reader reports a broken file.
 
 
 def _read_parquet(path: Path, layout: Layout) -> Cells:
-    import pyarrow.parquet
-
     try:
         file = pyarrow.parquet.ParquetFile(path)
         # A geometry in binary has a role's name, but no text.

@@ -96,7 +96,7 @@ def read_part_files(files: Mapping[int, Path], source: Source, reading: Reading)
     return rows
 
 
-def read_places(table: "TableLike | None", source: Source) -> Cells | None:
+def read_places(table: TableLike | None, source: Source) -> Cells | None:
     return None if table is None else read_cells(table, places_layout(source.columns, source.encoding))
 
 

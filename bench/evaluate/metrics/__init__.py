@@ -2,14 +2,12 @@
 
 import re
 from functools import cache
-from typing import TypeVar
 
 from bench.errors import InputError, unknown_name
 from bench.evaluate.metric import BaseMetric, Metric
 from bench.plugins import defined_in_file, defined_in_package
 
 _MAX_CUTOFF = 10_000_000
-_Kind = TypeVar("_Kind", bound=BaseMetric)
 
 
 @cache
@@ -31,7 +29,7 @@ def find_metric(wanted: str | BaseMetric) -> BaseMetric:
     return _builtin(wanted.strip().lower())
 
 
-def metric_of_kind(name: str, kind: type[_Kind]) -> _Kind:
+def metric_of_kind[Kind: BaseMetric](name: str, kind: type[Kind]) -> Kind:
     """One of ours that is known to be of this kind, such as those that a task names."""
     metric = _builtin(name)
     assert isinstance(metric, kind)
