@@ -186,7 +186,7 @@ class TallRec(NextPoiModel):
     def _final_states(self, prompts: Sequence[list[int]], past: Any = None) -> Tensor:
         """The (prompts, width) states of the last tokens. Padding follows them, so causal attention never sees it."""
         tokens = nn.utils.rnn.pad_sequence([self.tensor(np.array(prompt)) for prompt in prompts], batch_first=True)
-        states = self._decoder(input_ids=tokens, past_key_values=past, use_cache=past is not None).last_hidden_state
+        states = self._decoder(input_ids=tokens, cache=past, use_cache=past is not None).last_hidden_state
         return states[range(len(prompts)), [len(prompt) - 1 for prompt in prompts]]
 
     @property

@@ -1,23 +1,28 @@
 """Check-ins as a torch-geometric graph. Models reach it through `Checkins.to_pyg`, which describes the graph."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from scipy import sparse
-lazy from torch_geometric.data import HeteroData
 
 from bench.errors import ModelError
 from bench.kit.checkins import Checkins
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
 
 
 def hetero_graph(checkins: Checkins) -> HeteroData:
     """A new graph on the CPU, which shares no memory with the check-ins."""
     try:
-        graph = HeteroData()
+        from torch_geometric.data import HeteroData
     except ImportError as error:
         raise ModelError(
             "it needs torch-geometric, from the extra `graph`. In poimark's folder, run: pip install '.[graph]'"
         ) from error
 
+    graph = HeteroData()
     catalogue = checkins.catalogue
     graph["user"].num_nodes = checkins.n_users
     graph["poi"].num_nodes = checkins.n_pois

@@ -218,7 +218,7 @@ def test_shuffling_the_rows_changes_no_metric(town_csv):
 
 
 def test_a_box_gives_what_a_file_of_its_rows_would(town_csv):
-    rows = pd.read_csv(town_csv, float_precision="round_trip")
+    rows = pd.read_csv(town_csv)
     boxed = load_dataset(Source(town_csv, bbox=(47, 10, 48.07, 11.04)))
     assert boxed.log.digest == load_dataset(rows.query("lat <= 48.07 and lon <= 11.04")).log.digest
     assert boxed.name.startswith("town-box")

@@ -42,7 +42,7 @@ def test_getnexts_three_files_give_their_parts_and_trajectories(rows):
             "timezone": 60,
             "UTC_time": utc,
             "local_time": utc + pd.Timedelta(hours=1),
-            "day_of_week": utc.dt.dayofweek,
+            "day_of_week": utc.dt.day_of_week,
             "norm_in_day_time": 0.5,
             "trajectory_id": rows["user"].astype(str) + "_" + (rows.groupby("user").cumcount() // 5).astype(str),
         }
