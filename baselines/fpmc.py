@@ -61,7 +61,7 @@ class Fpmc(NextPoiModel):
     title = "FPMC"
     tasks = ("next",)
     version = 1
-    cost = 30
+    cost = 45
 
     def note(self) -> str:
         return f"{self.settings.negatives} negatives a transition" if self.settings.negatives > 1 else ""

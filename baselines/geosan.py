@@ -138,7 +138,7 @@ class GeoSan(SequenceModel):
     title = "GeoSAN"
     tasks = ("topk", "ctr")
     version = 1
-    cost = 30
+    cost = 60
     needs_coordinates = True
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -20,7 +20,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy import sparse
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
@@ -63,6 +63,8 @@ class GetNextSettings(SoftmaxSequenceSettings):
     batch_size: PositiveInt = 512
     epochs: PositiveInt = 8
     embedding_std: PositiveFloat = 0.3
+    sampled_pois: NonNegativeInt = 512
+    own_pois: NonNegativeInt = 96
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -252,7 +254,7 @@ class GetNext(SequenceModel, SoftmaxModel):
     title = "GETNext"
     tasks = ("next",)
     version = 2
-    cost = 110
+    cost = 170
     within_trajectory = True
 
     def note(self) -> str:

@@ -52,7 +52,7 @@ class Ials(ProfileModel):
     title = "iALS"
     tasks = ("topk", "ctr", "next")
     version = 2
-    cost = 2
+    cost = 1
     uses_gpu = False
 
     def note(self) -> str:

@@ -249,7 +249,7 @@ class KgRec(PairwiseModel):
     title = "KGRec"
     tasks = ("topk", "ctr", "next")
     version = 2
-    cost = 40
+    cost = 85
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings, context.rng)

@@ -66,7 +66,7 @@ class LightGcn(PairwiseModel):
     title = "LightGCN"
     tasks = ("topk", "ctr", "next")
     version = 1
-    cost = 12
+    cost = 20
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

@@ -64,7 +64,7 @@ class Lstm(SoftmaxSequenceModel):
     title = "LSTM"
     tasks = ("next",)
     version = 2
-    cost = 55
+    cost = 85
     within_trajectory = True
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from bench.kit import Checkins, Context, Trial
@@ -41,6 +41,8 @@ class PlsplSettings(SoftmaxSequenceSettings):
     user_width: PositiveInt = 50
     window: PositiveInt = 19
     validate_every: PositiveInt = 2
+    sampled_pois: NonNegativeInt = 512
+    own_pois: NonNegativeInt = 96
 
     paper: ClassVar = {
         **SoftmaxSequenceSettings.plain,
@@ -135,7 +137,7 @@ class Plspl(SoftmaxSequenceModel):
     title = "PLSPL"
     tasks = ("next",)
     version = 2
-    cost = 90
+    cost = 180
 
     def note(self) -> str:
         return join_notes({"long-term history ends at the query": True, "sampled softmax": self.settings.sampled_pois})

@@ -70,7 +70,7 @@ class Prme(NextPoiModel):
     title = "PRME"
     tasks = ("next",)
     version = 1
-    cost = 8
+    cost = 45
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._points = self.tensor(train.catalogue.points)

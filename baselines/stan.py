@@ -113,7 +113,7 @@ class Stan(NextPoiModel):
     title = "STAN"
     tasks = ("next",)
     version = 2
-    cost = 70
+    cost = 150
     needs_coordinates = True
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

@@ -129,7 +129,7 @@ class Stgcn(SequenceModel):
     title = "STGCN"
     tasks = ("topk", "ctr")
     version = 1
-    cost = 15
+    cost = 75
     needs_coordinates = True
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:

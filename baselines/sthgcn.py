@@ -250,7 +250,7 @@ class Sthgcn(SoftmaxModel):
     title = "STHGCN"
     tasks = ("next",)
     version = 2
-    cost = 150
+    cost = 220
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         self._links_of(train).search_all()

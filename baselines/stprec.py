@@ -133,7 +133,7 @@ class StpRec(SequenceModel):
     title = "STP-Rec"
     tasks = ("topk", "ctr")
     version = 2
-    cost = 30
+    cost = 75
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

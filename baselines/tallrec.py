@@ -178,7 +178,7 @@ class TallRec(NextPoiModel):
         with _LinearByOneDnn():
             read = self._decoder(input_ids=self.tensor(np.array([self._tokens(history)])), use_cache=True)
             for block in np.array_split(by_length, math.ceil(len(tokens) / _QUESTIONS_AT_ONCE)):
-                past = copy.deepcopy(read.past_key_values)
+                past = copy.deepcopy(read.cache)
                 past.batch_repeat_interleave(len(block))
                 scores[block] = (self._final_states([tokens[at] for at in block], past) @ (yes - no)).cpu().numpy()
         return scores[of_candidate]

@@ -152,7 +152,7 @@ class TransGnn(PairwiseModel):
     title = "TransGNN"
     tasks = ("topk", "ctr", "next")
     version = 1
-    cost = 50
+    cost = 75
 
     def build_network(self, train: Checkins, context: Context) -> nn.Module:
         return _Network(train, self.settings)

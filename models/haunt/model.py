@@ -53,7 +53,7 @@ class Haunt(NeuralModel):
     tasks = ("next", "topk", "ctr")
     version = 2
     reads_present = ("next",)
-    cost = 70
+    cost = 60
     ablations: ClassVar = {f"w/o {group.replace('_', ' ')}": {group: False} for group in reasons.GROUPS}
 
     def fit(self, train: Checkins, context: Context) -> None:

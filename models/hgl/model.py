@@ -52,7 +52,7 @@ class Hgl(SoftmaxModel):
     title = "HGL"
     tasks = ("next",)
     version = 2
-    cost = 60
+    cost = 140
     needs_coordinates = True
     ablations: ClassVar = {"no global level": {"global_level": False}, "no hierarchy": {"hierarchy": False}}
 

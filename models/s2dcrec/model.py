@@ -52,7 +52,7 @@ class S2dcrec(PairwiseModel):
     title = "S²DCRec"
     tasks = ("topk", "ctr", "next")
     version = 1
-    cost = 35
+    cost = 70
     ablations: ClassVar = {
         "w/o S": {"spatio_temporal_channel": False},
         "w/o Sem": {"semantic_channel": False},
