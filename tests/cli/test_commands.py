@@ -51,6 +51,7 @@ def test_demo_tables_say_that_it_is_simulated_under_any_locale():
     assert bench("leaderboard", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout == done.stdout
 
 
+@pytest.mark.full
 def test_all_runs_every_model_on_data_without_categories(town_csv):
     pd.read_csv(town_csv).drop(columns="category").to_csv("plain.csv", index=False)
     results = pd.DataFrame(bench_json("run", "--all", "--dataset", "plain.csv", "--set", "epochs=1"))

@@ -84,6 +84,7 @@ def cluster(tmp_path_factory):
         process.wait()
 
 
+@pytest.mark.full
 def test_a_cluster_gives_the_local_numbers_though_a_worker_is_killed(town_csv, tmp_path, cluster):
     address, workers = cluster
     (tmp_path / "helper.py").write_text("POWER = 2\n")

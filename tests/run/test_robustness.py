@@ -141,6 +141,7 @@ def test_a_billion_seeds_are_refused():
         api.run("markov", dataset="demo", seeds=10**9)
 
 
+@pytest.mark.full
 def test_escape_codes_are_shown_as_text(town_csv):
     pd.read_csv(town_csv).assign(category=f"Bar{ESCAPE}").to_csv("visits.csv", index=False)
     failing = write_model(".", "failing", fit=f"raise ValueError({ESCAPE!r})")

@@ -127,6 +127,7 @@ def test_a_stopped_study_loses_only_the_trial_in_flight(town_csv, tmp_path, stop
     assert (len(fits()), fits()[3][1]) == (7, fits()[4][1])
 
 
+@pytest.mark.full
 def test_two_commands_share_a_folder_and_a_study(town_csv, tmp_path):
     model = write_tunable(tmp_path, fit=LOGGED)
     processes = [start("tune", model, "markov", "--dataset", town_csv, "--trials", 8, "--jobs", 2) for _ in range(2)]

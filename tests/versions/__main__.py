@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +36,13 @@ def faults(names):
             by_base[base].append(name)
     if not by_base:
         print("No model's code has changed since its version was set.")
-    for base, changed in by_base.items():
-        print(f"Fitting at {base[:8]} and now: {', '.join(changed)}.", flush=True)
-        yield from _compare(base, changed)
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(lambda base: list(_compare(base, by_base[base])), by_base):
+            yield from found
 
 
 def _compare(base, names):
+    print(f"Fitting at {base[:8]} and now: {', '.join(names)}.", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         tree = history.export(ROOT, base, Path(scratch, "tree"))
         # The base's settings serve both, since settings are in a result's key.
