@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,12 @@ def hash_ids(ids: Iterable[str]) -> np.ndarray:
     """One uint64 for each id."""
     digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in ids)
     return np.frombuffer(digests, dtype="<u8")
+
+
+def hashes_at(ids: Sequence[str], positions: np.ndarray) -> np.ndarray:
+    """`hash_ids(ids)[positions]`, without hashing the ids that are not asked for."""
+    distinct, inverse = np.unique(positions, return_inverse=True)
+    return hash_ids(ids[position] for position in distinct.tolist())[inverse]
 
 
 def mix(*columns: np.ndarray | int) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bench.data.hashing import digest, hash_ids, mix
+from bench.data.hashing import digest, hashes_at, mix
 from bench.errors import InputError
 
 MAX_POIS = 5_000_000
@@ -76,7 +76,7 @@ class Log:
     def fixed_order(self) -> np.ndarray:
         """The rows, with equal times by a hash of user and POI alone. It numbers and identifies; no model sees it."""
         order, tied = np.arange(len(self)), _among_equals(self.time)
-        pair = mix(hash_ids(self.user_ids)[self.user[tied]], hash_ids(self.poi_ids)[self.poi[tied]])
+        pair = mix(hashes_at(self.user_ids, self.user[tied]), hashes_at(self.poi_ids, self.poi[tied]))
         order[tied] = tied[np.lexsort((pair, self.time[tied]))]
         return order
 
@@ -131,9 +131,9 @@ def build_log(rows: pd.DataFrame, friends: pd.DataFrame | None = None) -> Log:
     places = _among_equals(time[order])
     tied = order[places]
     # Without the time in it, a user's places would come in the same order every day, which models would learn.
-    pair = mix(hash_ids(user_ids)[user[tied]], hash_ids(poi_ids)[poi[tied]], time[tied])
+    pair = mix(hashes_at(user_ids, user[tied]), hashes_at(poi_ids, poi[tied]), time[tied])
     # Rows that repeat user, POI and time may differ elsewhere, and one of them will be kept.
-    kinds = hash_ids([*category_ids, ""])[category[tied]]
+    kinds = hashes_at([*category_ids, ""], category[tied])
     remainder = mix(offset[tied], lat[tied].view(np.int64), lon[tied].view(np.int64), kinds)
     rating = _column(rows, "rating", np.nan) if "rating" in rows else None
     part = _column(rows, "part", -1).astype(np.int8) if "part" in rows else None
