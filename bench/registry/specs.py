@@ -15,6 +15,7 @@ from typing import Any
 
 from bench.errors import InputError, unknown_name
 from bench.protocol.tasks import TASKS
+from bench.registry.compatibility import let_torch_geometric_build_layers
 lazy from bench.kit import Model
 lazy from bench.registry.classes import PackedClass
 
@@ -51,6 +52,7 @@ class ModelSpec:
         return str(self.file) if self.search_path and not self.packed else ""
 
     def load(self) -> type[Model]:
+        let_torch_geometric_build_layers()
         model = self.packed.load() if self.packed else self._class_in(self._import())
         if inspect.isabstract(model):
             missing = " and ".join(f"`{name}`" for name in sorted(model.__abstractmethods__))
