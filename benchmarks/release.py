@@ -20,7 +20,7 @@ RELEASE = "ec96856"
 _ROOT = Path(__file__).parents[1]
 _DEEP = ("hgl", "getnext", "sthgcn", "plspl", "lstm", "flashback", "stan")
 _TUNED = ("lightgcn", "s2dcrec")
-_BUSY = ("run lightgcn --task topk", "run lightgcn bprmf ncf fpmc --task next")
+_BUSY = (("lightgcn",), ("lightgcn", "bprmf", "ncf"))
 
 
 def board(wanted):
@@ -51,7 +51,10 @@ def tuning(wanted):
 
 def busy_core(wanted):
     rows = []
-    for words in _BUSY:
+    for names in _BUSY:
+        if not all(map(wanted, names)):
+            continue
+        words = f"run {' '.join(names)} --task topk"
         idle = _on_both(words, warm_up=f"{words} --dataset demo --set epochs=1")
         spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
         try:

@@ -6,7 +6,7 @@ Nothing here may start a thread pool or CUDA, since neither survives a fork.
 import os
 
 # Threads that spin for long between steps take turns badly when something else wants a core.
-os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 import numpy as np
 import torch
