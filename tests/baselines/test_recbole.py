@@ -1,20 +1,22 @@
 import importlib.util
-import sys
+import os
 
 import pytest
 
 from bench.audit.checks import audit
-from bench.kit import ModelError
-from support import assert_returns_to_its_best_epoch, bench, bench_json, fitted, model_of
+from support import assert_returns_to_its_best_epoch, bench, bench_json, model_of
 
 HAS_RECBOLE = importlib.util.find_spec("recbole") is not None
 needs_recbole = pytest.mark.skipif(not HAS_RECBOLE, reason="needs the recbole extra")
 
 
-def test_without_recbole_the_message_says_how_to_get_it(town, monkeypatch):
-    monkeypatch.setitem(sys.modules, "recbole", None)
-    with pytest.raises(ModelError, match="pip install --no-deps recbole"):
-        fitted("recbole:BPR", town["topk"])
+def test_without_recbole_the_message_says_how_to_get_it(town_csv, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['recbole'] = None")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = bench("run", "recbole:BPR", "--dataset", town_csv, "--task", "topk", env=environment)
+    assert done.returncode == 1
+    assert "pip install --no-deps recbole" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @needs_recbole
